@@ -1,0 +1,1 @@
+"""Kubernetes JSON, read into small immutable records."""

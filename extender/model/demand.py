@@ -1,0 +1,105 @@
+"""What a pod asks of a node, worked out from its containers."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from extender.model.frozen import FrozenMap
+from extender.model.quantity import Amounts, in_units, parse_quantity
+
+# For scoring only: without these, pods that request nothing would all pile onto one node.
+_SCORING_DEFAULTS = {"cpu": parse_quantity("100m"), "memory": parse_quantity("200Mi")}
+
+_Totals = dict[str, int]
+
+
+class ContainerResources(NamedTuple):
+    requests: Amounts
+    limits: Amounts
+    sidecar: bool = False
+
+
+class Demand(NamedTuple):
+    """Amounts are millicores for cpu, and whole units (bytes, devices) for the rest."""
+
+    requests: FrozenMap[int]
+    scored_incoming: FrozenMap[int]
+    """What the utilisation scores count while the pod is being placed."""
+    scored_placed: FrozenMap[int]
+    """What they count once it is on a node. The two differ only with pod-level requests."""
+    limits: FrozenMap[int]
+    best_effort: bool
+
+
+@lru_cache(maxsize=4096)
+def work_out_demand(
+    containers: tuple[ContainerResources, ...],
+    init_containers: tuple[ContainerResources, ...],
+    pod_level: ContainerResources,
+    overhead: Amounts,
+) -> Demand:
+    def total(field: str, defaults: _Totals, override: Amounts) -> FrozenMap[int]:
+        totals = _peak(
+            [defaults | dict(getattr(container, field)) for container in containers],
+            [(defaults | dict(getattr(init, field)), init.sidecar) for init in init_containers],
+        )
+        totals.update((name, nanos) for name, nanos in override if _is_pod_level(name))
+        if field == "requests":
+            totals = _sum([totals, dict(overhead)])
+        return FrozenMap((n, in_units(n, totals[n])) for n in sorted(totals) if _is_counted(n))
+
+    requests = total("requests", {}, pod_level.requests)
+    placed_defaults = _SCORING_DEFAULTS
+    if any(_is_pod_level(name) for name, _ in pod_level.requests):
+        placed_defaults = {n: nanos for n, nanos in _SCORING_DEFAULTS.items() if n not in requests}
+    return Demand(
+        requests=requests,
+        scored_incoming=total("requests", _SCORING_DEFAULTS, ()),
+        scored_placed=total("requests", placed_defaults, pod_level.requests),
+        limits=total("limits", {}, pod_level.limits),
+        best_effort=not any(
+            nanos and name in ("cpu", "memory")
+            for resources in (*containers, *init_containers, pod_level)
+            for name, nanos in resources.requests + resources.limits
+        ),
+    )
+
+
+def largest(lists: Iterable[_Totals]) -> _Totals:
+    totals: _Totals = {}
+    for listed in lists:
+        for name, nanos in listed.items():
+            totals[name] = max(totals.get(name, 0), nanos)
+    return totals
+
+
+def _sum(lists: Iterable[_Totals]) -> _Totals:
+    totals: _Totals = {}
+    for listed in lists:
+        for name, nanos in listed.items():
+            totals[name] = totals.get(name, 0) + nanos
+    return totals
+
+
+def _peak(containers: list[_Totals], init_containers: list[tuple[_Totals, bool]]) -> _Totals:
+    """Init containers run one at a time, each beside the sidecars that started before it."""
+    sidecars: _Totals = {}
+    phases = []
+    for listed, is_sidecar in init_containers:
+        phases.append(_sum([sidecars, listed]))
+        if is_sidecar:
+            sidecars = phases[-1]
+    return largest([*phases, _sum([sidecars, *containers])])
+
+
+def _is_pod_level(name: str) -> bool:
+    return name in ("cpu", "memory") or name.startswith("hugepages-")
+
+
+def _is_counted(name: str) -> bool:
+    return (
+        _is_pod_level(name)
+        or name == "ephemeral-storage"
+        or name.startswith("attachable-volumes-")
+        or "/" in name
+    )

@@ -1,0 +1,151 @@
+"""A pod, reduced to what scheduling reads."""
+
+import sys
+from typing import NamedTuple
+
+from extender.model.affinity import NO_AFFINITY, Affinity, Spread, parse_affinity, parse_spread
+from extender.model.containers import (
+    NO_RESIZE,
+    HostPort,
+    Resize,
+    parse_container,
+    parse_resize,
+    parse_resources,
+)
+from extender.model.demand import ContainerResources, Demand, work_out_demand
+from extender.model.fields import Json, each, integer, nested, text, text_map, timestamp
+from extender.model.frozen import EMPTY, FrozenMap, interner
+from extender.model.meta import Identity, Meta, Owner, parse_meta
+from extender.model.quantity import amounts
+from extender.model.taints import Toleration, parse_toleration
+from extender.model.volumes import NO_VOLUMES, Volumes, parse_volumes
+
+PREEMPTION_REASON = "PreemptionByScheduler"
+NOT_STARTED = float("inf")
+MAX_PRIORITY = 2**31 - 1
+
+_NO_DEMAND = work_out_demand((), (), ContainerResources((), ()), ())
+
+
+class PodSpec(NamedTuple):
+    """The part that replicas have in common, and share in memory."""
+
+    demand: Demand = _NO_DEMAND
+    priority: int = 0
+    may_preempt: bool = True
+    node_selector: FrozenMap[str] = EMPTY
+    affinity: Affinity = NO_AFFINITY
+    spreads: tuple[Spread, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
+    claims_devices: bool = False
+    gated: bool = False
+    scheduler_name: str = "default-scheduler"
+
+
+class Pod(NamedTuple):
+    name: str
+    namespace: str
+    uid: str
+    labels: FrozenMap[str] = EMPTY
+    annotations: FrozenMap[str] = EMPTY
+    controller: Owner | None = None
+    terminating: bool = False
+    spec: PodSpec = PodSpec()
+    volumes: Volumes = NO_VOLUMES
+    node_name: str = ""
+    nominated_node: str = ""
+    started: float = NOT_STARTED
+    finished: bool = False
+    preempted: bool = False
+    """A scheduler has marked it as a victim."""
+    unreadable: bool = False
+
+    @property
+    def priority(self) -> int:
+        return self.spec.priority
+
+    @property
+    def requests(self) -> FrozenMap[int]:
+        """Millicores for cpu, bytes for memory and storage, whole units for the rest."""
+        return self.spec.demand.requests
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def on(self, node_name: str, annotations: FrozenMap[str] = EMPTY) -> "Pod":
+        """The pod as it will be once it is bound to that node, with those annotations."""
+        merged = FrozenMap(self.annotations | annotations) if annotations else self.annotations
+        return self._replace(node_name=node_name, annotations=merged)
+
+
+class _Status(NamedTuple):
+    resize: Resize
+    nominated_node: str
+    started: float
+    finished: bool
+    preempted: bool
+
+
+_shared_spec = interner()
+
+
+def parse_pod(raw: Json) -> Pod:
+    meta = parse_meta(raw)
+    node_name = sys.intern(nested(raw, "spec", text, "nodeName"))
+    status = nested(raw, "status", _status)
+    spec = nested(raw, "spec", _spec, meta, status.resize if node_name else NO_RESIZE)
+    volumes = nested(raw, "spec", parse_volumes, meta.name)
+    return Pod(*meta, _shared_spec(spec), volumes, node_name, *status[1:])
+
+
+def unreadable_pod(identity: Identity, node_name: str) -> Pod:
+    """Stand in for a pod whose needs are unknown. It closes its node and is never a victim."""
+    spec = PodSpec(priority=MAX_PRIORITY)
+    return Pod(*identity, spec=spec, node_name=node_name, unreadable=True)
+
+
+def _spec(raw: Json, meta: Meta, resize: Resize) -> PodSpec:
+    containers = each(raw, "containers", parse_container, resize, False)
+    init_containers = each(raw, "initContainers", parse_container, resize, True)
+    everything = init_containers + containers
+    return PodSpec(
+        demand=work_out_demand(
+            tuple([container.resources for container in containers]),
+            tuple([container.resources for container in init_containers]),
+            nested(raw, "resources", parse_resources),
+            amounts(raw, "overhead"),
+        ),
+        priority=integer(raw, "priority"),
+        may_preempt=text(raw, "preemptionPolicy") != "Never",
+        node_selector=text_map(raw, "nodeSelector"),
+        affinity=nested(raw, "affinity", parse_affinity, meta.namespace),
+        spreads=each(raw, "topologySpreadConstraints", parse_spread, meta.labels),
+        tolerations=each(raw, "tolerations", parse_toleration),
+        host_ports=tuple([port for container in everything for port in container.host_ports]),
+        images=tuple([container.image for container in everything]),
+        claims_devices=bool(each(raw, "resourceClaims", text, "name")),
+        gated=bool(each(raw, "schedulingGates", text, "name")),
+        scheduler_name=text(raw, "schedulerName") or "default-scheduler",
+    )
+
+
+def _status(raw: Json) -> _Status:
+    conditions = each(raw, "conditions", _notable_condition)
+    started = timestamp(raw, "startTime")
+    return _Status(
+        resize=parse_resize(raw, ("PodResizePending", "Infeasible") in conditions),
+        nominated_node=text(raw, "nominatedNodeName"),
+        started=NOT_STARTED if started is None else started,
+        finished=text(raw, "phase") in ("Succeeded", "Failed"),
+        preempted=("DisruptionTarget", PREEMPTION_REASON) in conditions,
+    )
+
+
+def _notable_condition(raw: Json) -> tuple[str, str] | None:
+    """The type and reason of a condition that is true. Routine ones give no reason."""
+    if "reason" in raw and text(raw, "status") == "True":
+        return text(raw, "type"), text(raw, "reason")
+    return None
