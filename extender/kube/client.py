@@ -1,0 +1,264 @@
+"""The calls that we make to the API server."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import quote
+
+import orjson
+
+from extender.kube.connections import Call, Connections
+from extender.kube.credentials import Credentials
+from extender.kube.errors import ApiError, KubeError
+from extender.kube.resources import Json, Resource
+
+CALLS_AT_ONCE = 8  # more in flight cost more CPU each, and finish no sooner
+STREAMS_AT_ONCE = 64  # above one list or watch for every kind
+PAGE_BYTES = 1 << 20  # decoding a page blocks the event loop
+FIRST_PAGE_ITEMS = 100
+MAX_PAGE_ITEMS = 1000
+PAGE_TIMEOUT = 20.0
+LIST_ATTEMPTS = 3
+MAX_RETRY_AFTER = 10.0
+WATCH_GRACE_SECONDS = 3.0  # a watch this overdue has a dead connection
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    items: list[Json]
+    resource_version: str
+    version: str  # the one of the resource's versions that the server has
+
+
+class KubeClient:
+    """An async context manager. Every method raises KubeError, and only that, on failure."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self.server = credentials.server
+        # Apart, so that a bind never queues behind a read, nor a read behind a watch.
+        self._writes = Connections(credentials, CALLS_AT_ONCE)
+        self._reads = Connections(credentials, CALLS_AT_ONCE)
+        self._streams = Connections(credentials, STREAMS_AT_ONCE)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for connections in (self._writes, self._reads, self._streams):
+            await connections.aclose()
+
+    async def version(self) -> str:
+        """The server's release, such as "v1.34.3". Shows that it is there and lets us in."""
+        try:
+            reply = await self.request("GET", "/version")
+        except ApiError as error:
+            verdict = "refused our credentials" if error.status in (401, 403) else "answered"
+            message = f"the API server at {self.server} {verdict}: {error}"
+            raise ApiError(error.status, message, error.retry_after) from None
+        if "gitVersion" not in reply:
+            raise self._not_an_api_server()
+        return str(reply["gitVersion"])
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: object = None,
+        params: Mapping[str, object] | None = None,
+        content_type: str = "application/json",
+        timeout: float = 10.0,
+    ) -> Json:
+        """Any call; `path` must be quoted already. Retried only once, after a 401."""
+        payload = b"" if body is None else orjson.dumps(body)
+        connections = self._reads if method == "GET" else self._writes
+        call = Call(method, path, params, payload, content_type, timeout)
+        return self._decode(await connections.fetch(call))
+
+    async def get_pod(self, namespace: str, name: str) -> Json | None:
+        try:
+            return await self.request("GET", _pod_path(namespace, name))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def bind(
+        self,
+        namespace: str,
+        name: str,
+        uid: str,
+        node: str,
+        annotations: Mapping[str, str] | None,
+        *,
+        send_by: float,
+        timeout: float,
+    ) -> None:
+        """Write one Binding, which never leaves after `send_by` (time.monotonic).
+
+        `timeout` limits the whole call, and tells the server when to give up too.
+        """
+        binding = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": name, "uid": _uid(uid), "annotations": dict(annotations or {})},
+            "target": {"kind": "Node", "name": node},
+        }
+        path, body = f"{_pod_path(namespace, name)}/binding", orjson.dumps(binding)
+        deadline = time.monotonic() + timeout
+        send_by = min(send_by, deadline)
+        while True:
+            target = f"{path}?timeout={max(1, round(timeout * 1000))}ms"
+            try:
+                await self._writes.fetch(
+                    Call("POST", target, body=body, timeout=timeout, send_by=send_by)
+                )
+                return
+            except ApiError as error:
+                wait = error.retry_after or 0.1
+                if error.status != 429 or time.monotonic() + wait >= send_by:
+                    raise
+            await asyncio.sleep(wait)
+            timeout = deadline - time.monotonic()
+
+    async def patch_pod(
+        self, namespace: str, name: str, uid: str, patch: Json, *, status: bool = False
+    ) -> Json:
+        """A strategic merge patch. A pod of that name with another UID fails it, with a 4xx."""
+        return await self.request(
+            "PATCH",
+            _pod_path(namespace, name) + ("/status" if status else ""),
+            body=patch | {"metadata": patch.get("metadata", {}) | {"uid": _uid(uid)}},
+            content_type="application/strategic-merge-patch+json",
+        )
+
+    async def delete_pod(self, namespace: str, name: str, uid: str) -> None:
+        """Start a graceful deletion. Fails with 404 if the pod is gone, 409 if it was replaced."""
+        options = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": _uid(uid)}}
+        await self.request("DELETE", _pod_path(namespace, name), body=options)
+
+    async def create_event(self, namespace: str, event: Json) -> None:
+        """Record a core/v1 Event."""
+        await self.request("POST", f"/api/v1/namespaces/{_segment(namespace)}/events", body=event)
+
+    async def list_all(self, resource: Resource) -> list[Json]:
+        """One consistent list, started over if it expires on the way."""
+        for _ in range(LIST_ATTEMPTS - 1):
+            try:
+                return await self._collect(resource)
+            except ApiError as error:
+                if error.status != 410:
+                    raise
+        return await self._collect(resource)
+
+    async def pages(self, resource: Resource) -> AsyncGenerator[Page]:
+        """One consistent list, page by page. No page at all means the server lacks the kind."""
+        for version in resource.versions:
+            try:
+                content = await self._fetch_page(resource, version, {"limit": FIRST_PAGE_ITEMS})
+                break
+            except ApiError as error:
+                # Every server has the core kinds: "no pods" must never come from a wrong address.
+                if error.status != 404 or not resource.group:
+                    raise
+        else:
+            return
+        while True:
+            page, token = self._read_page(content, resource, version)
+            if not token:
+                yield page
+                return
+            fitting = PAGE_BYTES * len(page.items) // len(content) or FIRST_PAGE_ITEMS
+            params = {"limit": min(fitting, MAX_PAGE_ITEMS), "continue": token}
+            ahead = asyncio.create_task(self._fetch_page(resource, version, params))
+            try:
+                yield page
+                content = await ahead
+            finally:
+                ahead.cancel()
+                await asyncio.gather(ahead, return_exceptions=True)
+
+    async def latest_resource_version(self, resource: Resource, version: str) -> str:
+        content = await self._streams.fetch(Call("GET", resource.path(version), {"limit": 1}))
+        return self._read_page(content, resource, version)[0].resource_version
+
+    @asynccontextmanager
+    async def watch(
+        self, resource: Resource, version: str, since: str, seconds: int
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The bytes of one watch, which the server ends after `seconds`."""
+        params = resource.selector() | {
+            "watch": "true",
+            "resourceVersion": since,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+        }
+        call = Call("GET", resource.path(version), params)
+        async with self._streams.open(call, seconds + WATCH_GRACE_SECONDS) as response:
+            yield response.aiter_raw()
+
+    async def _collect(self, resource: Resource) -> list[Json]:
+        return [item async for page in self.pages(resource) for item in page.items]
+
+    async def _fetch_page(
+        self, resource: Resource, version: str, params: Mapping[str, object]
+    ) -> bytes:
+        """Waits out throttling, so that one 429 does not cost a long list its earlier pages."""
+        path, params = resource.path(version), {**resource.selector(), **params}
+        call = Call("GET", path, params, timeout=PAGE_TIMEOUT, gzip=GZIP)
+        for _ in range(LIST_ATTEMPTS - 1):
+            try:
+                return await self._streams.fetch(call)
+            except ApiError as error:
+                if error.status != 429:
+                    raise
+                await asyncio.sleep(min(error.retry_after or 0.1, MAX_RETRY_AFTER))
+        return await self._streams.fetch(call)
+
+    def _read_page(self, content: bytes, resource: Resource, version: str) -> tuple[Page, str]:
+        """The page, and the token for the next if there is one."""
+        listing = self._decode(content)
+        type_fields = {"kind": resource.kind, "apiVersion": resource.api_version(version)}
+        try:
+            items, metadata = listing["items"] or [], listing["metadata"]
+            for item in items:
+                item.update(type_fields)  # watch events have these; list items do not
+            return Page(items, metadata["resourceVersion"], version), metadata.get("continue", "")
+        except (LookupError, TypeError, AttributeError):
+            raise self._not_an_api_server() from None
+
+    def _decode(self, content: bytes) -> Json:
+        try:
+            reply = orjson.loads(content)
+        except orjson.JSONDecodeError:
+            reply = None
+        if not isinstance(reply, dict):
+            raise self._not_an_api_server()
+        return reply
+
+    def _not_an_api_server(self) -> KubeError:
+        return KubeError(f"the reply from {self.server} is not a Kubernetes API server's")
+
+
+GZIP = False
+
+
+def _pod_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{_segment(namespace)}/pods/{_segment(name)}"
+
+
+def _segment(name: str) -> str:
+    # Quoting is not enough: the server decodes %2F before it routes. The status is the one that
+    # it gives a malformed name, and tells callers that nothing was written.
+    if name in ("", ".", "..") or "/" in name or "%" in name:
+        raise ApiError(400, f"{name!r} is not a valid name")
+    return quote(name, safe="", errors="replace")
+
+
+def _uid(uid: str) -> str:
+    if not uid:  # the server would take it as "any pod of that name"
+        raise ApiError(400, "the pod's UID is missing")
+    return uid

@@ -1,0 +1,166 @@
+"""HTTP exchanges with the API server: authentication, deadlines, and errors put in our terms.
+
+Each connection is an httpx transport of its own, called directly. httpx's pool rescans all its
+connections twice a request, and its client adds cookies, redirects and URL merging: all CPU spent
+on the loop that answers the scheduler.
+"""
+
+import asyncio
+import math
+import ssl
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+import httpx
+import orjson
+
+from extender.kube.credentials import Credentials, Identity
+from extender.kube.errors import ApiError, CredentialsError, Unreachable
+
+CONNECT_TIMEOUT = 5.0
+# Idle connections are dropped well before a load balancer (60 s) or the server (90 s) would.
+_LIMITS = httpx.Limits(max_connections=1, keepalive_expiry=30)
+
+
+@dataclass(slots=True)
+class Call(httpx.AsyncByteStream):
+    """One request. It is its own body stream, which is how it knows whether it has left."""
+
+    method: str
+    path: str
+    params: Mapping[str, object] | None = None
+    body: bytes = field(default=b"", repr=False)
+    content_type: str = "application/json"
+    timeout: float = 10.0  # for the whole exchange
+    send_by: float = math.inf  # time.monotonic()
+    gzip: bool = False
+    sent: bool = field(default=False, init=False)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        if self.body:
+            if time.monotonic() > self.send_by:  # connecting took the time that was left
+                raise TimeoutError
+            self.sent = True
+            yield self.body
+
+
+class Connections:
+    """At most `size` exchanges at a time; the others queue, first come first served."""
+
+    def __init__(self, credentials: Credentials, size: int) -> None:
+        self._credentials = credentials
+        self._slots = asyncio.Semaphore(size)
+        self._idle: list[tuple[ssl.SSLContext, httpx.AsyncHTTPTransport]] = []
+        url = credentials.url
+        self._prefix = url.raw_path.rstrip(b"/")
+        self._headers = [
+            (b"Host", url.netloc),
+            (b"Accept", b"application/json"),
+            (b"User-Agent", b"kube-extender"),
+        ]
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop()[1].aclose()
+
+    async def fetch(self, call: Call) -> bytes:
+        """The body of a successful reply. Time in the queue counts towards the timeout."""
+        try:
+            async with asyncio.timeout(call.timeout), self.open(call) as response:
+                return await response.aread()
+        except TimeoutError as error:
+            raise self._unreachable(call, error) from None
+
+    @asynccontextmanager
+    async def open(
+        self, call: Call, read_timeout: float | None = None
+    ) -> AsyncIterator[httpx.Response]:
+        """A successful reply, its body still to be read."""
+        try:
+            patience = None if call.send_by == math.inf else call.send_by - time.monotonic()
+            async with asyncio.timeout(patience):
+                await self._slots.acquire()
+            try:
+                for last_try in (False, True):
+                    identity = await self._credentials.identity()
+                    async with self._transport(identity.tls) as transport:
+                        request = self._request(call, identity, read_timeout)
+                        response = await transport.handle_async_request(request)
+                        if response.is_success:
+                            yield response
+                            await response.aclose()
+                            return
+                        await response.aread()
+                    if response.status_code != 401 or last_try:
+                        raise _api_error(response)
+                    call.sent = False
+                    self._credentials.refused(identity)
+            finally:
+                self._slots.release()
+        except CredentialsError as error:
+            raise Unreachable(str(error), sent=False) from None
+        except (httpx.RequestError, OSError) as error:  # TimeoutError and ssl's are OSErrors
+            raise self._unreachable(call, error) from None
+
+    @asynccontextmanager
+    async def _transport(self, tls: ssl.SSLContext) -> AsyncIterator[httpx.AsyncHTTPTransport]:
+        while self._idle and self._idle[-1][0] is not tls:  # it holds a replaced certificate
+            await self._idle.pop()[1].aclose()
+        if self._idle:
+            transport = self._idle.pop()[1]
+        else:
+            proxy = self._credentials.proxy_url
+            transport = httpx.AsyncHTTPTransport(verify=tls, limits=_LIMITS, proxy=proxy)
+        try:
+            yield transport
+        except BaseException:
+            await transport.aclose()
+            raise
+        self._idle.append((tls, transport))
+
+    def _request(self, call: Call, identity: Identity, read_timeout: float | None) -> httpx.Request:
+        if time.monotonic() > call.send_by:
+            raise TimeoutError
+        headers = self._headers.copy()
+        if identity.token:
+            headers.append((b"Authorization", b"Bearer " + identity.token.encode()))
+        if call.gzip:
+            headers.append((b"Accept-Encoding", b"gzip"))
+        if call.body:
+            headers.append((b"Content-Type", call.content_type.encode()))
+            headers.append((b"Content-Length", b"%d" % len(call.body)))
+        else:
+            call.sent = True  # the headers are all of it
+        target = f"{call.path}?{urlencode(call.params)}" if call.params else call.path
+        url = self._credentials.url
+        extensions: dict[str, object] = {
+            "timeout": {"connect": CONNECT_TIMEOUT, "read": read_timeout},
+            "sni_hostname": self._credentials.tls_server_name,
+        }
+        if self._credentials.proxy_url:  # httpcore would use "target" for CONNECT as well
+            url = url.copy_with(raw_path=self._prefix + target.encode())
+        else:
+            extensions["target"] = self._prefix + target.encode()  # spares parsing a URL
+        return httpx.Request(call.method, url, headers=headers, stream=call, extensions=extensions)
+
+    def _unreachable(self, call: Call, error: Exception) -> Unreachable:
+        never_left = httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError
+        sent = call.sent and not isinstance(error, never_left)
+        if isinstance(error, TimeoutError | httpx.TimeoutException):
+            cause = "timed out" if sent else "timed out before the request could be sent"
+        else:
+            cause = str(error) or "the connection broke"
+        server = self._credentials.server
+        return Unreachable(f"cannot reach the API server at {server}: {cause}", sent=sent)
+
+
+def _api_error(response: httpx.Response) -> ApiError:
+    try:
+        message = str(orjson.loads(response.content)["message"])
+    except (ValueError, LookupError, TypeError):  # not a Status: a load balancer's page, perhaps
+        message = f"HTTP {response.status_code} {response.reason_phrase}"
+    wait = response.headers.get("Retry-After", "")
+    return ApiError(response.status_code, message, float(wait) if wait.isdecimal() else None)

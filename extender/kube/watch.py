@@ -1,0 +1,198 @@
+"""Keeps a store equal to the server's objects of one kind: list, watch, and recover."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Protocol
+
+import orjson
+import structlog
+
+from extender.kube.client import MAX_RETRY_AFTER, KubeClient
+from extender.kube.errors import ApiError, KubeError
+from extender.kube.resources import Json, Resource
+
+WATCH_SECONDS = (10, 15)  # short, because only a watch's end shows that a quiet one is alive
+TRIAL_WATCH_SECONDS = 2  # after a failure, to have that proof soon
+MIN_WATCH_SECONDS = 1.0  # a watch that ends sooner, with nothing said, has failed
+FIRST_BACKOFF = 0.1
+MAX_BACKOFF = 5.0
+WORK_SECONDS = 0.001  # between yields to the loop, which also answers the scheduler
+
+log = structlog.get_logger()
+
+
+class Store(Protocol):
+    def begin_list(self) -> None:
+        """A list starts, or starts over."""
+
+    def put(self, obj: Json) -> None: ...
+
+    def remove(self, obj: Json) -> None: ...
+
+    def end_list(self) -> None:
+        """The list is complete: whatever was not put since begin_list no longer exists."""
+
+
+class LineSplitter:
+    """Cuts a stream at newlines alone. An unterminated tail is never given out."""
+
+    def __init__(self) -> None:
+        self._tail: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        *lines, rest = chunk.split(b"\n")
+        if lines and self._tail:
+            lines[0] = b"".join([*self._tail, lines[0]])
+            self._tail.clear()
+        if rest:
+            self._tail.append(rest)
+        return lines
+
+    @property
+    def mid_line(self) -> bool:
+        return bool(self._tail)
+
+
+class Watcher:
+    """`last_contact` is when (time.monotonic) the store was last known to be current.
+
+    A complete list, an event, a bookmark and a watch's clean end all show that. An accepted watch
+    does not: it may stall, or expire at once. So on a quiet kind it is up to 15 s old in health.
+    """
+
+    def __init__(self, client: KubeClient, resource: Resource, store: Store) -> None:
+        self.resource = resource
+        self.synced = False  # true from the first complete list on
+        self.last_contact = 0.0
+        self.last_error: str | None = None  # cleared by the next contact
+        self.relists = 0  # complete lists after the first
+        self._client = client
+        self._store = store
+        self._log = log.bind(kind=resource.kind)
+        self._version = ""  # the API version served; empty if none is
+        self._position = ""  # the resourceVersion to watch from; empty if we must list
+        self._missed_event = False
+        self._in_doubt = False  # the last watch failed or said nothing
+        self._backoff = FIRST_BACKOFF
+        self._yield_at = 0.0
+
+    async def run(self) -> None:
+        """Runs until cancelled."""
+        while True:
+            try:
+                if self._position and self._in_doubt:
+                    await self._check_position()
+                if self._missed_event or not self._position:
+                    await self._list()
+                if self._version:
+                    await self._watch()
+                else:
+                    await asyncio.sleep(random.uniform(*WATCH_SECONDS))
+            except Exception as error:
+                await asyncio.sleep(self._note_failure(error))
+
+    async def _list(self) -> None:
+        self._position, position, version = "", "", ""
+        self._store.begin_list()
+        async with aclosing(self._client.pages(self.resource)) as pages:
+            async for page in pages:
+                position, version = page.resource_version, page.version
+                for item in page.items:
+                    await self._share_loop()
+                    self._deliver(self._store.put, item)
+        self._store.end_list()
+        if version and self.synced:
+            self.relists += 1
+        if not version and (self._version or not self.synced):
+            self._log.info("the API server lacks this kind, so it counts as empty")
+        self._position, self._version = position, version
+        self._missed_event = self._in_doubt = False
+        self.synced = True
+        self._note_contact()
+
+    async def _watch(self) -> None:
+        seconds = TRIAL_WATCH_SECONDS if self.last_error else random.randint(*WATCH_SECONDS)
+        started, splitter = time.monotonic(), LineSplitter()
+        self._in_doubt = True
+        async with self._client.watch(
+            self.resource, self._version, self._position, seconds
+        ) as chunks:
+            async for chunk in chunks:
+                for line in splitter.feed(chunk):
+                    await self._share_loop()
+                    self._apply(line)
+        if splitter.mid_line:
+            raise KubeError("the watch ended in the middle of an event")
+        if self._in_doubt and time.monotonic() - started < MIN_WATCH_SECONDS:
+            raise KubeError("the watch ended as soon as it began")
+        self._backoff = FIRST_BACKOFF
+        self._note_contact()
+
+    def _apply(self, line: bytes) -> None:
+        try:
+            event = orjson.loads(line)
+            change, obj = event["type"], event["object"]
+            if change == "ERROR":
+                wait = (obj.get("details") or {}).get("retryAfterSeconds")
+                raise ApiError(obj.get("code", 500), obj.get("message", "watch failed"), wait)
+            position = obj["metadata"]["resourceVersion"]
+            if change not in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK"):
+                raise ValueError(change)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            if line.strip() and not self._missed_event:
+                self._log.warning("cannot read a watch event; will list again after this watch")
+                self._missed_event = True
+            return
+        if change != "BOOKMARK":
+            self._deliver(self._store.remove if change == "DELETED" else self._store.put, obj)
+        self._position, self._in_doubt, self._backoff = position, False, FIRST_BACKOFF
+        self._note_contact()
+
+    def _deliver(self, action: Callable[[Json], None], obj: Json) -> None:
+        try:
+            action(obj)
+        except Exception:
+            metadata = obj.get("metadata", {})
+            self._log.exception(
+                "cannot store an object",
+                namespace=metadata.get("namespace"),
+                name=metadata.get("name"),
+            )
+
+    async def _check_position(self) -> None:
+        """After etcd is restored our version lies in the future, and a watch from it just hangs."""
+        latest = await self._client.latest_resource_version(self.resource, self._version)
+        if latest.isdecimal() and self._position.isdecimal() and int(latest) < int(self._position):
+            self._log.warning("the API server has gone back in time; listing again")
+            self._position = ""
+
+    def _note_contact(self) -> None:
+        self.last_contact = time.monotonic()
+        self.last_error = None
+
+    def _note_failure(self, error: Exception) -> float:
+        """Decide how to go on, and return the seconds to wait first."""
+        wait = self._backoff * random.uniform(0.5, 1)
+        self._backoff = min(self._backoff * 2, MAX_BACKOFF)
+        self._in_doubt = True
+        message, report = str(error), self._log.warning
+        if isinstance(error, ApiError):
+            wait = max(wait, min(error.retry_after or 0, MAX_RETRY_AFTER))
+            if error.status in (404, 410) or "Too large resource version" in message:
+                self._position = ""
+            if error.status == 410:  # routine: the server keeps only minutes of history
+                report = self._log.info
+        elif not isinstance(error, KubeError):
+            message, report = repr(error), self._log.exception
+        if message != self.last_error:
+            report("list or watch failed; will try again", error=message)
+        self.last_error = message
+        return wait
+
+    async def _share_loop(self) -> None:
+        if time.monotonic() >= self._yield_at:
+            await asyncio.sleep(0)
+            self._yield_at = time.monotonic() + WORK_SECONDS
