@@ -1,0 +1,152 @@
+"""Reads JSON and YAML files into plain data that can still say where it was written."""
+
+import gc
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from json import detect_encoding
+from pathlib import Path
+from typing import Any
+
+from extender.config import json_syntax
+from extender.config.errors import FieldPath, InputError
+from extender.config.syntax import MAX_DEPTH, TOO_DEEP, Parsed, ParseError, Position
+
+MAX_FILE_BYTES = 4 << 30
+
+_CHUNK_BYTES = 16 << 20
+# `{kind: Pod}` is YAML, and so are JSON documents with `---` between them.
+_JSON_OPENING = re.compile(rb'\s*+(?:\[\s*+)*+\{\s*+["}]')
+_YAML_SEPARATOR = b"\n---"
+
+Locate = Callable[[bytes, int, FieldPath], Position]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    raw: bytes = field(repr=False)
+    locate: Locate
+
+
+@dataclass(frozen=True, slots=True)
+class Located:
+    """A document, or a part of one. It keeps the whole file's text alive."""
+
+    data: Any
+    source: Source
+    start: int
+    path: FieldPath = ()
+
+    def child(self, *path: str | int) -> "Located":
+        data = self.data
+        for step in path:
+            data = data[step]
+        return Located(data, self.source, self.start, self.path + path)
+
+    def position(self, path: FieldPath = ()) -> Position:
+        """Scans the file again, so it is for errors only."""
+        return self.source.locate(self.source.raw, self.start, self.path + path)
+
+    def error(self, problem: str, path: FieldPath = ()) -> InputError:
+        return InputError(problem, self.source.name, self.position(path).line, self.path + path)
+
+
+def read_objects(path: Path | str) -> Iterator[Located]:
+    """Each Kubernetes object in the file, with Lists flattened and `kind` filled in."""
+    for document in read_documents(path):
+        yield from _objects(document)
+
+
+def read_documents(path: Path | str, max_bytes: int = MAX_FILE_BYTES) -> list[Located]:
+    """The documents that are not empty. The path "-" is standard input."""
+    from_stdin = str(path) == "-"
+    name = "<stdin>" if from_stdin else str(path)
+    try:
+        if from_stdin:
+            raw = _read(sys.stdin.buffer, max_bytes)
+        else:
+            with Path(path).open("rb") as file:
+                raw = _read(file, max_bytes)
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", name) from None
+    if raw is None:
+        raise InputError(f"larger than the limit of {max_bytes >> 20:,} MiB", name)
+    return parse_documents(raw, name)
+
+
+def parse_documents(raw: bytes, name: str) -> list[Located]:
+    try:
+        raw = raw.decode(detect_encoding(raw)).encode()
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError("not UTF-8 text; save the file as UTF-8", name, line) from None
+    try:
+        with _collector_paused():
+            documents, locate = _parse(raw)
+    except ParseError as error:
+        raise InputError(str(error), name, error.line) from None
+    source = Source(name, raw, locate)
+    return [Located(data, source, start) for data, start in documents if data is not None]
+
+
+def _read(file: Any, max_bytes: int) -> bytes | None:
+    """All of a file or pipe, or None if that is more than `max_bytes`."""
+    chunks, size = [], 0
+    while chunk := file.read(_CHUNK_BYTES):
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > max_bytes:
+            return None
+    return b"".join(chunks)
+
+
+def _parse(raw: bytes) -> tuple[list[Parsed], Locate]:
+    if _JSON_OPENING.match(raw):
+        try:
+            return json_syntax.parse(raw), json_syntax.locate
+        except ParseError:
+            if _YAML_SEPARATOR not in raw:
+                raise
+    from extender.config import yaml_syntax  # a run on JSON alone never pays for this import
+
+    return yaml_syntax.parse(raw), yaml_syntax.locate
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes millions of containers and no cycles: collecting meanwhile only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _objects(located: Located, implied_kind: str = "") -> Iterator[Located]:
+    data = located.data
+    if isinstance(data, list) and not located.path:  # what `jq .items` prints
+        for index in range(len(data)):
+            yield from _objects(located.child(index))
+        return
+    if not isinstance(data, dict):
+        raise located.error("expected a Kubernetes object, as `kubectl get -o yaml` prints")
+    kind = data.get("kind") or implied_kind
+    if not kind or not isinstance(kind, str):
+        # kubectl prints a List's kind after its items.
+        hint = "; is the file cut short?" if "items" in data else ""
+        raise located.error(f"expected the object's kind, such as Pod or List{hint}", ("kind",))
+    if not (kind.endswith("List") and "items" in data):
+        data["kind"] = kind
+        yield located
+        return
+    items = data["items"]
+    if not isinstance(items, list | None):
+        raise located.error("expected a list", ("items",))
+    if len(located.path) > MAX_DEPTH:
+        raise located.error(TOO_DEEP)
+    for index in range(len(items or ())):
+        yield from _objects(located.child("items", index), kind.removesuffix("List"))
