@@ -1,0 +1,1 @@
+"""The cluster's state, its indexes, and the reservations made against it."""

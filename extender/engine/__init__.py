@@ -1,0 +1,1 @@
+"""Policy, the filter and score pipeline, and preemption."""

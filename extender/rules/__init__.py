@@ -1,0 +1,1 @@
+"""The rule contract, and the built-in predicates and priorities."""

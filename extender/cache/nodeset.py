@@ -1,0 +1,57 @@
+"""A set of nodes is an int with one bit a node, so set algebra runs in C."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from itertools import compress
+from operator import or_
+from typing import TypeVar
+
+NodeSet = int
+T = TypeVar("T")
+
+# Up to this size it is quicker to visit the members than to convert the whole set.
+FEW = 32
+_DIGIT_TO_FLAG = bytes.maketrans(b"01", b"\x00\x01")
+
+
+def without(nodes: NodeSet, removed: NodeSet) -> NodeSet:
+    # `& ~removed` is slower: Python has to build the two's complement of a negative int.
+    return nodes ^ (nodes & removed)
+
+
+def union(sets: Iterable[NodeSet]) -> NodeSet:
+    return reduce(or_, sets, 0)
+
+
+def first(nodes: NodeSet) -> int:
+    """The lowest index in a set that is not empty."""
+    return (nodes ^ (nodes - 1)).bit_length() - 1
+
+
+def from_indexes(indexes: Sequence[int]) -> NodeSet:
+    if len(indexes) <= FEW:
+        return union([1 << index for index in indexes])
+    digits = bytearray(b"0") * (max(indexes) + 1)
+    for index in indexes:
+        digits[index] = 49  # "1"
+    return int(digits[::-1], 2)
+
+
+def pick(items: Sequence[T], nodes: NodeSet) -> list[T]:
+    """The items at the set's indexes, in order."""
+    if nodes.bit_count() > FEW:
+        return list(compress(items, f"{nodes:b}"[::-1].encode().translate(_DIGIT_TO_FLAG)))
+    picked = []
+    while nodes:
+        index = nodes.bit_length() - 1
+        picked.append(items[index])
+        nodes ^= 1 << index
+    return picked[::-1]
+
+
+def toggle(index: dict[T, NodeSet], key: T, nodes: NodeSet) -> None:
+    """Add nodes to the set under `key`, or take them out again. Empty sets are not kept."""
+    if members := index.get(key, 0) ^ nodes:
+        index[key] = members
+    else:
+        del index[key]

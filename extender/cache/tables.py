@@ -1,0 +1,76 @@
+"""Stores for the kinds other than nodes and pods."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Generic, TypeVar
+
+from extender.cache.multimap import file_under
+from extender.cache.selector_index import SelectorIndex
+from extender.model.fields import Json
+from extender.model.groups import Budget, Group
+from extender.model.meta import Key, parse_identity
+from extender.model.pod import Pod
+from extender.model.selector import matches
+
+T = TypeVar("T")
+G = TypeVar("G", bound=Group | Budget)
+
+
+class Table(Generic[T]):
+    """One kind's records, by namespace and name, and optionally by one more key."""
+
+    def __init__(
+        self,
+        parse: Callable[[Json], T],
+        *,
+        namespaced: bool = False,
+        group_by: Callable[[T], Hashable] | None = None,
+    ) -> None:
+        self.parse = parse
+        self.records: dict[Key, T] = {}
+        self._namespaced = namespaced
+        self._group_by = group_by
+        self._groups: dict[Hashable, set[Key]] = {}
+
+    def key_of(self, raw: Json) -> Key:
+        name, namespace, _ = parse_identity(raw)
+        return namespace if self._namespaced else "", name
+
+    def get(self, name: str, namespace: str = "") -> T | None:
+        return self.records.get((namespace, name))
+
+    def group(self, value: Hashable) -> list[T]:
+        return [self.records[key] for key in self._groups.get(value, ())]
+
+    def assign(self, key: Key, record: T | None) -> T | None:
+        """Store a record, or with None remove it. Return the one that was there."""
+        previous = self.records.pop(key, None)
+        if previous is not None:
+            self._index(key, previous, -1)
+        if record is not None:
+            self.records[key] = record
+            self._index(key, record, 1)
+        return previous
+
+    def _index(self, key: Key, record: T, sign: int) -> None:
+        if self._group_by:
+            file_under(self._groups, self._group_by(record), key, sign)
+
+
+class SelectorTable(Table[G]):
+    """Records that select pods in their own namespace."""
+
+    def __init__(self, parse: Callable[[Json], G]) -> None:
+        super().__init__(parse, namespaced=True)
+        self._selectors: SelectorIndex[Key] = SelectorIndex()
+
+    def selecting(self, pod: Pod) -> Iterator[G]:
+        """The records that select the pod, in order of name."""
+        for key in sorted(self._selectors.candidates(pod.namespace, pod.labels)):
+            if matches(self.records[key].selector, pod.labels):
+                yield self.records[key]
+
+    def _index(self, key: Key, record: G, sign: int) -> None:
+        if sign > 0:
+            self._selectors.add(key, frozenset([record.namespace]), record.selector)
+        else:
+            self._selectors.remove(key)

@@ -1,0 +1,114 @@
+"""Runs a Policy's rules for one pod: filter, score, and pick."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeVar
+
+from extender.cache.cluster import Cluster
+from extender.cache.nodes import NodeState
+from extender.cache.nodeset import NodeSet, first, without
+from extender.cache.numbers import ZERO, NodeNumbers
+from extender.engine.policy import Policy, WeightedPriority
+from extender.engine.verdict import Rejection, Verdict
+from extender.model.frozen import EMPTY, FrozenMap
+from extender.model.pod import Pod
+from extender.rules.contract import RuleError
+
+T = TypeVar("T")
+
+MAX_EXTENDER_SCORE = 10
+
+
+class Engine:
+    """The pod being judged must not itself be in the cluster. Methods may raise RuleError."""
+
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self.cluster = cluster
+        self.policy = policy
+        self._next_tie = 0
+
+    def filter(self, pod: Pod, nodes: NodeSet) -> Verdict:
+        for name, rule in self.policy.predicates:
+            if reason := self.call(name, nodes, rule.refuse, pod, self.cluster):
+                return Verdict(0, [Rejection(name, reason, nodes)], reason)
+        rejections = []
+        # A pod must fit with a node's nominees, who may come, and without them, as they may not.
+        for bit, nominees in self._nominees(pod, nodes).items():
+            with self.cluster.supposing(added=nominees):
+                verdict = self._check(pod, bit)
+            if not verdict.feasible:
+                rejections += verdict.rejections
+                nodes ^= bit
+        verdict = self._check(pod, nodes)
+        return Verdict(verdict.feasible, verdict.rejections + rejections)
+
+    def fits(self, pod: Pod, nodes: NodeSet) -> bool:
+        return bool(self.filter(pod, nodes).feasible)
+
+    def scores(self, pod: Pod, nodes: NodeSet) -> list[tuple[WeightedPriority, NodeNumbers]]:
+        """Each priority's weighted scores, normalised over these nodes."""
+        return [
+            (p, self.call(p.name, nodes, p.rule.score, pod, nodes, self.cluster).times(p.weight))
+            for p in self.policy.priorities
+        ]
+
+    def totals(self, pod: Pod, nodes: NodeSet) -> NodeNumbers:
+        return sum((scores for _, scores in self.scores(pod, nodes)), ZERO) if nodes else ZERO
+
+    def grades(self, pod: Pod, nodes: NodeSet) -> NodeNumbers:
+        """Totals on the extender protocol's scale, where only the best nodes get the top grade."""
+        totals = self.totals(pod, nodes)
+        least, (most, _) = totals.lowest(nodes), totals.highest(nodes)
+        if least == most or not nodes:
+            return NodeNumbers.constant(MAX_EXTENDER_SCORE, nodes)
+        return totals.map(
+            nodes, lambda total: MAX_EXTENDER_SCORE * (total - least) // (most - least)
+        )
+
+    def best(self, pod: Pod, nodes: NodeSet) -> NodeState:
+        """The highest-scoring of some nodes that fit. Tied nodes take turns."""
+        if nodes.bit_count() > 1:
+            _, nodes = self.totals(pod, nodes).highest(nodes)
+        later = nodes >> self._next_tie << self._next_tie
+        index = first(later or nodes)
+        self._next_tie = index + 1
+        return self.cluster.nodes.slots[index]
+
+    def annotations(self, pod: Pod, node: NodeState) -> FrozenMap[str]:
+        """What the rules want the pod to carry if it goes to that node."""
+        chosen: dict[str, str] = {}
+        for name, rule in self.policy.predicates:
+            chosen |= self.call(name, 1, rule.annotate, pod, node, self.cluster)
+        return FrozenMap(chosen) if chosen else EMPTY
+
+    def call(self, name: str, nodes: NodeSet, method: Callable[..., T], *args: object) -> T:
+        """Call one of a rule's methods, and put whatever goes wrong down to that rule."""
+        try:
+            return method(*args)
+        except RuleError:
+            raise
+        except Exception as error:
+            message = f"rule {name} failed: {type(error).__name__}: {error}"
+            raise RuleError({message: nodes.bit_count()}) from error
+
+    def _check(self, pod: Pod, nodes: NodeSet) -> Verdict:
+        feasible = nodes
+        rejections = []
+        for name, rule in self.policy.predicates:
+            judged = nodes if self.policy.always_check_all else feasible
+            if not judged:
+                break
+            found = self.call(name, judged, rule.reject, pod, judged, self.cluster)
+            for reason, rejected in found.items():
+                if rejected:
+                    rejections.append(Rejection(name, reason, rejected))
+                    feasible = without(feasible, rejected)
+        return Verdict(feasible, rejections)
+
+    def _nominees(self, pod: Pod, nodes: NodeSet) -> dict[NodeSet, list[Pod]]:
+        by_node = defaultdict(list)
+        for uid, nominee in self.cluster.nominees.items():
+            if uid != pod.uid and nominee.priority >= pod.priority and uid not in self.cluster.pods:
+                by_node[self.cluster.nodes.bit(nominee.node_name) & nodes].append(nominee)
+        by_node.pop(0, None)
+        return by_node

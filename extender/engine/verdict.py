@@ -1,0 +1,47 @@
+"""The outcome of filtering: the nodes that fit, and why each of the others does not."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from extender.cache.nodeset import NodeSet, without
+
+
+class Rejection(NamedTuple):
+    rule: str
+    reason: str
+    nodes: NodeSet
+
+
+class Verdict(NamedTuple):
+    feasible: NodeSet
+    rejections: list[Rejection]
+    refusal: str | None = None
+    """Set when the pod was refused as a whole. It is then the reason for every node."""
+
+    def by_reason(self) -> dict[str, NodeSet]:
+        merged: dict[str, NodeSet] = {}
+        for _, reason, nodes in self.rejections:
+            merged[reason] = merged.get(reason, 0) | nodes
+        return merged
+
+    def counts(self) -> Counter[str]:
+        return Counter({reason: nodes.bit_count() for reason, nodes in self.by_reason().items()})
+
+    def by_message(self) -> dict[str, NodeSet]:
+        """Each rejected node once, under all its reasons joined."""
+        groups: dict[str, NodeSet] = {}
+        for reason, nodes in self.by_reason().items():
+            split = {}
+            for message, members in groups.items():
+                split[f"{message}, {reason}"] = members & nodes
+                split[message] = without(members, nodes)
+                nodes = without(nodes, members)
+            groups = {
+                text: members for text, members in (split | {reason: nodes}).items() if members
+            }
+        return groups
+
+    def message(self, total_nodes: int) -> str:
+        """What kube-scheduler would write on a pod that fits nowhere."""
+        counted = sorted(f"{count} {reason}" for reason, count in self.counts().items())
+        return f"0/{total_nodes} nodes are available: {self.refusal or ', '.join(counted)}."

@@ -1,0 +1,48 @@
+"""What the volume rules share."""
+
+from abc import ABC
+
+from extender.cache.cluster import Cluster
+from extender.model.pod import Pod
+from extender.model.storage import Claim
+from extender.rules.contract import Predicate
+
+STORAGE_KINDS = frozenset(["PersistentVolumeClaim", "PersistentVolume", "StorageClass"])
+
+
+def claims_of(pod: Pod, cluster: Cluster) -> list[Claim]:
+    """Those of the pod's claims that exist, each once."""
+    names = dict.fromkeys(use.name for use in pod.volumes.claims)
+    return list(filter(None, (cluster.claims.get(name, pod.namespace) for name in names)))
+
+
+def awaits_provisioning(pod: Pod, cluster: Cluster) -> bool:
+    """Whether the scheduler may tie a volume or a device to the chosen node before it binds."""
+    claims = (cluster.claims.get(use.name, pod.namespace) for use in pod.volumes.claims)
+    return pod.spec.claims_devices or not all(claim and claim.bound for claim in claims)
+
+
+class VolumePredicate(Predicate, ABC):
+    """A rule that cannot judge any node for a pod whose claims are unusable."""
+
+    kinds = STORAGE_KINDS
+
+    def refuse(self, pod: Pod, cluster: Cluster) -> str | None:
+        uses = [(use, cluster.claims.get(use.name, pod.namespace)) for use in pod.volumes.claims]
+        for use, claim in uses:
+            if not claim and not use.ephemeral:
+                return f'persistentvolumeclaim "{use.name}" not found'
+        for use, claim in uses:
+            subject = f'persistentvolumeclaim "{use.name}"'
+            if not claim:
+                return f"waiting for ephemeral volume controller to create the {subject}"
+            if claim.lost:
+                return f'{subject} bound to non-existent persistentvolume "{claim.volume_name}"'
+            if claim.terminating:
+                return f"{subject} is being deleted"
+            if use.ephemeral and claim.controller_uid != pod.uid:
+                return (
+                    f"PVC {pod.namespace}/{use.name} was not created for pod {pod.full_name}"
+                    " (pod is not owner)"
+                )
+        return None

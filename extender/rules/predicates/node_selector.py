@@ -1,0 +1,45 @@
+"""MatchNodeSelector: the node selector and required node affinity."""
+
+from extender.cache.cluster import Cluster
+from extender.cache.nodeset import NodeSet, union, without
+from extender.model.pod import Pod
+from extender.rules.contract import (
+    Predicate,
+    Rejections,
+)
+from extender.rules.placement import selected_nodes
+
+REASON = "node(s) didn't match Pod's node affinity/selector"
+REASON_NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
+REASON_CONFLICT = "pod affinity terms conflict"
+
+
+class NodeSelector(Predicate):
+    def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
+        return {REASON: without(nodes, selected_nodes(pod, cluster))}
+
+
+class NamedNodes(Predicate):
+    """When every term names its nodes, as a DaemonSet's do, the rest get a reason of their own."""
+
+    def refuse(self, pod: Pod, cluster: Cluster) -> str | None:
+        return REASON_CONFLICT if _named_nodes(pod) == set() else None
+
+    def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
+        names = _named_nodes(pod)
+        if names is None:
+            return {}
+        return {REASON_NOT_NAMED: without(nodes, union(map(cluster.nodes.bit, names)))}
+
+
+def _named_nodes(pod: Pod) -> set[str] | None:
+    terms = pod.spec.affinity.required_nodes
+    if not terms:
+        return None
+    names: set[str] = set()
+    for term in terms:
+        listed = [values for _, operator, values in term.names if operator == "In"]
+        if not listed:
+            return None
+        names |= frozenset.intersection(*listed)
+    return names

@@ -1,0 +1,88 @@
+"""PodFitsResources."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from extender.cache.cluster import Cluster
+from extender.cache.nodes import NodeState
+from extender.cache.nodeset import NodeSet
+from extender.cache.numbers import NodeNumbers
+from extender.model.frozen import FrozenMap
+from extender.model.pod import Pod
+from extender.rules.contract import (
+    EvictionFloor,
+    Predicate,
+    Rejections,
+)
+
+_POD_SLOTS = "pods"
+_ORDER = {_POD_SLOTS: 0, "cpu": 1, "memory": 2, "ephemeral-storage": 3}
+
+
+class Resources(Predicate):
+    def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
+        rejections = {}
+        for resource, amount in _needs(pod.requests):
+            reason = "Too many pods" if resource == _POD_SLOTS else f"Insufficient {resource}"
+            rejections[reason] = nodes ^ _room(resource, nodes, cluster).at_least(amount, nodes)
+        return rejections
+
+    def curable(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeSet:
+        for resource, amount in _needs(pod.requests):
+            nodes = _room(resource, nodes, cluster, pod.priority).at_least(amount, nodes)
+        return nodes
+
+    def eviction_floor(self, pod: Pod, node: NodeState, evictable: Sequence[Pod]) -> EvictionFloor:
+        depth = victims = 1
+        for resource, amount in _needs(pod.requests):
+            shortage = amount - _free(resource, [node])[0]
+            if shortage > 0:
+                held = _held(resource, evictable)
+                depth = max(depth, _how_many(held, shortage))
+                victims = max(victims, _how_many(sorted(held, reverse=True), shortage))
+        return EvictionFloor(depth, victims)
+
+
+@lru_cache(maxsize=1024)
+def _needs(requests: FrozenMap[int]) -> Sequence[tuple[str, int]]:
+    """A resource asked for at 0 is not checked, even on an overcommitted node."""
+    needs: Mapping[str, int] = {_POD_SLOTS: 1} | requests
+    names = sorted(needs, key=lambda name: (_ORDER.get(name, len(_ORDER)), name))
+    return [(name, needs[name]) for name in names if needs[name]]
+
+
+def _room(
+    resource: str, nodes: NodeSet, cluster: Cluster, evicting_below: int | None = None
+) -> NodeNumbers:
+    """What each node has free. It does not depend on the request, so a new shape costs nothing."""
+
+    def compute(states: list[NodeState]) -> list[int]:
+        free = _free(resource, states)
+        if evicting_below is not None:
+            for position, state in enumerate(states):
+                evictable = [p for p in state.pods.values() if p.spec.priority < evicting_below]
+                free[position] += sum(_held(resource, evictable))
+        return [amount if amount > 0 else 0 for amount in free]
+
+    return cluster.equivalence.numbers((Resources, resource, evicting_below), nodes, compute)
+
+
+def _free(resource: str, states: list[NodeState]) -> list[int]:
+    if resource == _POD_SLOTS:
+        return [state.allocatable.get(resource, 0) - len(state.pods) for state in states]
+    return [s.allocatable.get(resource, 0) - s.requested.get(resource, 0) for s in states]
+
+
+def _held(resource: str, pods: Sequence[Pod]) -> list[int]:
+    if resource == _POD_SLOTS:
+        return [1] * len(pods)
+    return [pod.spec.demand.requests.get(resource, 0) for pod in pods]
+
+
+def _how_many(amounts: list[int], wanted: int) -> int:
+    """How many of the amounts, from the front, add up to what is wanted. Too many if none do."""
+    for count, amount in enumerate(amounts, 1):
+        wanted -= amount
+        if wanted <= 0:
+            return count
+    return len(amounts) + 1

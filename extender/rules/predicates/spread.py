@@ -1,0 +1,43 @@
+"""EvenPodsSpread: topology spread constraints that must hold."""
+
+from collections.abc import Iterator
+
+from extender.cache.cluster import Cluster
+from extender.cache.nodeset import NodeSet, union, without
+from extender.model.pod import Pod
+from extender.model.selector import matches
+from extender.rules.contract import (
+    Predicate,
+    Rejections,
+    first_reasons,
+)
+from extender.rules.placement import count_peers, included_nodes, with_every_key
+
+REASON = "node(s) didn't match pod topology spread constraints"
+REASON_MISSING_LABEL = REASON + " (missing required label)"
+
+
+class EvenSpread(Predicate):
+    def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
+        return first_reasons(nodes, _check(pod, cluster)) if pod.spec.spreads else {}
+
+    def curable(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeSet:
+        hard = [spread for spread in pod.spec.spreads if spread.hard]
+        peers = (count_peers(pod, spread.selector, cluster, pod.priority) for spread in hard)
+        return nodes & with_every_key(hard, cluster) & union(count.nonzero() for count in peers)
+
+
+def _check(pod: Pod, cluster: Cluster) -> Iterator[tuple[str, NodeSet]]:
+    hard = [spread for spread in pod.spec.spreads if spread.hard]
+    labelled = with_every_key(hard, cluster)
+    for spread in hard:
+        topology = cluster.nodes.topology(spread.topology_key)
+        yield REASON_MISSING_LABEL, without(cluster.nodes.present, topology.nodes)
+        eligible = labelled & included_nodes(pod, spread, cluster)
+        counts = topology.totals(count_peers(pod, spread.selector, cluster).within(eligible))
+        too_few_domains = not eligible or (
+            spread.min_domains > 1 and topology.count_domains(eligible) < spread.min_domains
+        )
+        fewest = 0 if too_few_domains else counts.lowest(eligible)
+        most_allowed = fewest + spread.max_skew - matches(spread.selector, pod.labels)
+        yield REASON, counts.at_least(most_allowed + 1, topology.nodes)

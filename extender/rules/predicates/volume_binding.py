@@ -1,0 +1,123 @@
+"""CheckVolumeBinding: bound volumes must reach the node; unbound claims must be satisfiable."""
+
+from collections.abc import Iterator
+
+from extender.cache.cluster import Cluster
+from extender.cache.nodeset import NodeSet, union, without
+from extender.model.pod import Pod
+from extender.model.selector import NodeTerm, matches
+from extender.model.storage import Claim, Volume
+from extender.rules.claims import STORAGE_KINDS, VolumePredicate, claims_of
+from extender.rules.contract import (
+    Rejections,
+    first_reasons,
+)
+
+REASON_AFFINITY = "node(s) didn't match PersistentVolume's node affinity"
+REASON_NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
+REASON_NO_SPACE = "node(s) did not have enough free storage"
+REASON_VOLUME_GONE = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+REASON_UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
+
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+
+
+class VolumeBinding(VolumePredicate):
+    kinds = STORAGE_KINDS | {"CSIDriver", "CSIStorageCapacity"}
+
+    def refuse(self, pod: Pod, cluster: Cluster) -> str | None:
+        if reason := super().refuse(pod, cluster):
+            return reason
+        ready = all(claim.bound or _waits(claim, cluster) for claim in claims_of(pod, cluster))
+        return None if ready else REASON_UNBOUND
+
+    def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
+        if not pod.volumes.claims:
+            return {}
+        claims = claims_of(pod, cluster)
+        bound = first_reasons(nodes, _check_bound([c for c in claims if c.bound], cluster))
+        unbound = first_reasons(nodes, _check_unbound([c for c in claims if not c.bound], cluster))
+        return bound | unbound
+
+
+def match_volumes(claims: list[Claim], cluster: Cluster) -> Iterator[tuple[Claim, Volume, NodeSet]]:
+    """On which nodes each claim would take which existing volume: the smallest that is left."""
+    taken: dict[str, NodeSet] = {}
+    for claim in sorted(claims, key=lambda claim: claim.size):
+        unserved = cluster.nodes.present
+        for volume in _suitable_volumes(claim, cluster):
+            served = without(unserved & _reach(volume, cluster), taken.get(volume.name, 0))
+            if served:
+                taken[volume.name] = taken.get(volume.name, 0) | served
+                unserved ^= served
+                yield claim, volume, served
+            if not unserved:
+                break
+
+
+def _waits(claim: Claim, cluster: Cluster) -> bool:
+    storage_class = cluster.storage_classes.get(claim.offering.storage_class)
+    return bool(storage_class and storage_class.waits_for_consumer and not claim.volume_name)
+
+
+def _reach(volume: Volume, cluster: Cluster) -> NodeSet:
+    terms = volume.node_terms
+    # Like kube-scheduler, this sees the node's labels but not its name.
+    return cluster.nodes.matching_any(terms and tuple(NodeTerm(term.labels) for term in terms))
+
+
+def _check_bound(claims: list[Claim], cluster: Cluster) -> Iterator[tuple[str, NodeSet]]:
+    everyone = cluster.nodes.present
+    for claim in claims:
+        if volume := cluster.volumes.get(claim.volume_name):
+            yield REASON_AFFINITY, without(everyone, _reach(volume, cluster))
+        else:
+            yield REASON_VOLUME_GONE, everyone
+
+
+def _check_unbound(claims: list[Claim], cluster: Cluster) -> Iterator[tuple[str, NodeSet]]:
+    everyone = cluster.nodes.present
+    pinned = [claim for claim in claims if claim.selected_node]
+    free = sorted((c for c in claims if not c.selected_node), key=lambda claim: claim.size)
+    for claim in pinned:
+        yield REASON_NO_VOLUME, without(everyone, cluster.nodes.bit(claim.selected_node))
+    unserved = {claim.key: everyone for claim in claims}
+    for claim, _, served in match_volumes(free, cluster):
+        unserved[claim.key] ^= served
+    for claim in pinned + free:
+        for reason, able in _provisioning(claim, cluster):
+            yield reason, without(unserved[claim.key], able)
+
+
+def _provisioning(claim: Claim, cluster: Cluster) -> Iterator[tuple[str, NodeSet]]:
+    """Each condition for making a new volume, and the nodes that meet it."""
+    class_name = claim.offering.storage_class
+    storage_class = cluster.storage_classes.get(class_name)
+    if not storage_class or storage_class.provisioner in ("", _NO_PROVISIONER):
+        yield REASON_NO_VOLUME, 0
+        return
+    yield REASON_NO_VOLUME, cluster.nodes.matching_any(storage_class.allowed_topologies)
+    if claim.size and cluster.reports_capacity.get(storage_class.provisioner):
+        roomy = (c for c in cluster.capacities.group(class_name) if c.largest_volume >= claim.size)
+        yield REASON_NO_SPACE, union(cluster.nodes.matching(capacity.nodes) for capacity in roomy)
+
+
+def _suitable_volumes(claim: Claim, cluster: Cluster) -> list[Volume]:
+    def suits(volume: Volume) -> bool:
+        return (
+            volume.offering == claim.offering
+            and volume.size >= claim.size
+            and not volume.terminating
+        )
+
+    for volume in filter(suits, cluster.volumes.group(claim.key)):
+        if volume.claim_uid in ("", claim.uid):
+            return [volume]
+    unclaimed = [
+        volume
+        for volume in filter(suits, cluster.volumes.group(claim.offering))
+        if volume.available
+        and claim.access_modes <= volume.access_modes
+        and matches(claim.selector, volume.labels)
+    ]
+    return sorted(unclaimed, key=lambda volume: (volume.size, volume.name))

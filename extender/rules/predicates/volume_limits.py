@@ -1,0 +1,145 @@
+"""MaxCSIVolumeCountPred, and the older limits on EBS, GCE PD, Azure and Cinder disks."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from extender.cache.cluster import Cluster
+from extender.cache.nodes import NodeState
+from extender.cache.nodeset import NodeSet, from_indexes
+from extender.model.pod import Pod
+from extender.model.storage import Claim
+from extender.model.volumes import AZURE_DISK, CINDER, EBS, GCE_PD, PORTWORX, Disk
+from extender.rules.claims import STORAGE_KINDS, VolumePredicate, claims_of
+from extender.rules.contract import (
+    Rejections,
+)
+
+REASON = "node(s) exceed max volume count"
+
+# For each in-tree kind of disk: its provisioner, and the CSI driver that has replaced it.
+_IN_TREE = {
+    EBS: ("kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
+    GCE_PD: ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
+    AZURE_DISK: ("kubernetes.io/azure-disk", "disk.csi.azure.com"),
+    CINDER: ("kubernetes.io/cinder", "cinder.csi.openstack.org"),
+    PORTWORX: ("kubernetes.io/portworx-volume", "pxd.portworx.com"),
+}
+_DRIVER_OF_PROVISIONER = dict(_IN_TREE.values())
+_NITRO_INSTANCE = re.compile(r"^[cmr]5|t3|z1d")
+_INSTANCE_TYPE_LABELS = ("beta.kubernetes.io/instance-type", "node.kubernetes.io/instance-type")
+_UNLIMITED = 255  # As headroom: more volumes than one pod has. Larger limits are checked exactly.
+
+_Attached = tuple[str, object]
+"""The driver or kind of disk that a volume counts under, and what identifies it there."""
+
+
+class _VolumeLimit(VolumePredicate, ABC):
+    @abstractmethod
+    def _of_disk(self, disk: Disk) -> _Attached | None: ...
+
+    @abstractmethod
+    def _of_claim(self, claim: Claim, cluster: Cluster) -> _Attached | None: ...
+
+    @abstractmethod
+    def _limit(self, pool: str, node: NodeState, cluster: Cluster) -> int | None: ...
+
+    def _without_pods(self, node: NodeState, cluster: Cluster) -> Iterator[_Attached]:
+        return iter(())
+
+    def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
+        if not pod.volumes.claims and not pod.volumes.disks:
+            return {}
+        wanted = self._of_pod(pod, cluster)
+        full = []
+        for pool in {pool for pool, _ in wanted}:
+            new = {volume for volume in wanted if volume[0] == pool}
+            # Which volumes a node holds depends on other objects, so it cannot be cached. A bound
+            # on their number can, and that clears most nodes.
+            compute = partial(self._least_headroom, pool, cluster)
+            headroom = cluster.equivalence.numbers((type(self), pool), nodes, compute)
+            for node in cluster.nodes.states(nodes ^ headroom.at_least(len(new), nodes)):
+                limit = self._limit(pool, node, cluster)
+                held = {volume for volume in self._of_node(node, cluster) if volume[0] == pool}
+                if limit is not None and new - held and len(held | new) > limit:
+                    full.append(node.index)
+        return {REASON: from_indexes(full)}
+
+    def curable(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeSet:
+        return nodes
+
+    def _least_headroom(self, pool: str, cluster: Cluster, nodes: list[NodeState]) -> list[int]:
+        def headroom(node: NodeState) -> int:
+            limit = self._limit(pool, node, cluster)
+            if limit is None:
+                return _UNLIMITED
+            uses = sum(len(p.volumes.claims) + len(p.volumes.disks) for p in node.pods.values())
+            return max(0, limit - uses - len(cluster.attachments.group(node.name)))
+
+        return list(map(headroom, nodes))
+
+    def _of_pod(self, pod: Pod, cluster: Cluster) -> set[_Attached]:
+        claimed = (self._of_claim(claim, cluster) for claim in claims_of(pod, cluster))
+        return set(filter(None, [*map(self._of_disk, pod.volumes.disks), *claimed]))
+
+    def _of_node(self, node: NodeState, cluster: Cluster) -> set[_Attached]:
+        mounting = (pod for pod in node.pods.values() if pod.volumes.claims or pod.volumes.disks)
+        held = set(self._without_pods(node, cluster))
+        return held.union(*(self._of_pod(pod, cluster) for pod in mounting))
+
+
+class CsiVolumeLimit(_VolumeLimit):
+    kinds = STORAGE_KINDS | {"CSINode", "VolumeAttachment"}
+
+    def _of_disk(self, disk: Disk) -> _Attached | None:
+        return (_IN_TREE[disk.kind][1], disk.id) if disk.kind in _IN_TREE else None
+
+    def _of_claim(self, claim: Claim, cluster: Cluster) -> _Attached | None:
+        if volume := cluster.volumes.get(claim.volume_name):
+            return volume.csi or next(map(self._of_disk, volume.disks), None)
+        provisioner = _provisioner(claim, cluster)
+        return (_DRIVER_OF_PROVISIONER.get(provisioner, provisioner), claim.key)
+
+    def _limit(self, pool: str, node: NodeState, cluster: Cluster) -> int | None:
+        limits = cluster.volume_limits.get(node.name)
+        return limits.get(pool) if limits else None
+
+    def _without_pods(self, node: NodeState, cluster: Cluster) -> Iterator[_Attached]:
+        for attachment in cluster.attachments.group(node.name):
+            volume = cluster.volumes.get(attachment.volume_name)
+            if volume and volume.csi:
+                yield attachment.driver, volume.csi[1]
+
+
+@dataclass
+class DiskLimit(_VolumeLimit):
+    kind: str
+    allocatable_name: str
+    default: int
+
+    def _of_disk(self, disk: Disk) -> _Attached | None:
+        return (self.kind, disk.id) if disk.kind == self.kind else None
+
+    def _of_claim(self, claim: Claim, cluster: Cluster) -> _Attached | None:
+        if volume := cluster.volumes.get(claim.volume_name):
+            return next(map(self._of_disk, volume.disks), None)
+        is_ours = _provisioner(claim, cluster) == _IN_TREE[self.kind][0]
+        return (self.kind, claim.key) if is_ours else None
+
+    def _limit(self, pool: str, node: NodeState, cluster: Cluster) -> int | None:
+        types = (node.node.labels.get(label, "") for label in _INSTANCE_TYPE_LABELS)
+        is_nitro = self.kind == EBS and any(map(_NITRO_INSTANCE.search, types))
+        return node.allocatable.get(self.allocatable_name, 25 if is_nitro else self.default)
+
+
+def _provisioner(claim: Claim, cluster: Cluster) -> str:
+    storage_class = cluster.storage_classes.get(claim.offering.storage_class)
+    return storage_class.provisioner if storage_class else ""
+
+
+EBS_LIMIT = DiskLimit(EBS, "attachable-volumes-aws-ebs", 39)
+GCE_PD_LIMIT = DiskLimit(GCE_PD, "attachable-volumes-gce-pd", 16)
+AZURE_DISK_LIMIT = DiskLimit(AZURE_DISK, "attachable-volumes-azure-disk", 16)
+CINDER_LIMIT = DiskLimit(CINDER, "attachable-volumes-cinder", 256)
