@@ -208,7 +208,7 @@ class KubeClient:
     ) -> bytes:
         """Waits out throttling, so that one 429 does not cost a long list its earlier pages."""
         path, params = resource.path(version), {**resource.selector(), **params}
-        call = Call("GET", path, params, timeout=PAGE_TIMEOUT, gzip=GZIP)
+        call = Call("GET", path, params, timeout=PAGE_TIMEOUT, gzip=True)
         for _ in range(LIST_ATTEMPTS - 1):
             try:
                 return await self._streams.fetch(call)
@@ -241,9 +241,6 @@ class KubeClient:
 
     def _not_an_api_server(self) -> KubeError:
         return KubeError(f"the reply from {self.server} is not a Kubernetes API server's")
-
-
-GZIP = False
 
 
 def _pod_path(namespace: str, name: str) -> str:
