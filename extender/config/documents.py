@@ -1,6 +1,7 @@
 """Reads JSON and YAML files into plain data that can still say where it was written."""
 
 import gc
+import io
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from json import detect_encoding
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from extender.config import json_syntax
 from extender.config.errors import FieldPath, InputError
@@ -16,9 +17,10 @@ from extender.config.syntax import MAX_DEPTH, TOO_DEEP, Parsed, ParseError, Posi
 
 MAX_FILE_BYTES = 4 << 30
 
-_CHUNK_BYTES = 16 << 20
-# `{kind: Pod}` is YAML, and so are JSON documents with `---` between them.
-_JSON_OPENING = re.compile(rb'\s*+(?:\[\s*+)*+\{\s*+["}]')
+_CHUNK_BYTES = 1 << 20
+# `{kind: Pod}` is YAML, and so are JSON documents with `---` between them. A comment in
+# JSON is an error, but one that the JSON parser explains better.
+_JSON_OPENING = re.compile(rb'\s*+(?:/[/*]|(?:\[\s*+)*+\{\s*+["}/])')
 _YAML_SEPARATOR = b"\n---"
 
 Locate = Callable[[bytes, int, FieldPath], Position]
@@ -74,32 +76,40 @@ def read_documents(path: Path | str, max_bytes: int = MAX_FILE_BYTES) -> list[Lo
         raise InputError(f"cannot read it: {error.strerror}", name) from None
     if raw is None:
         raise InputError(f"larger than the limit of {max_bytes >> 20:,} MiB", name)
+    if not raw or raw.isspace():  # what a failed `kubectl get > FILE` leaves
+        raise InputError("is empty", name)
     return parse_documents(raw, name)
 
 
 def parse_documents(raw: bytes, name: str) -> list[Located]:
+    if (encoding := detect_encoding(raw)) != "utf-8":
+        raw = _decode(raw, encoding, name).encode()
     try:
-        raw = raw.decode(detect_encoding(raw)).encode()
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError("not UTF-8 text; save the file as UTF-8", name, line) from None
-    try:
-        with _collector_paused():
+        with collector_paused():
             documents, locate = _parse(raw)
     except ParseError as error:
+        _decode(raw, "utf-8", name)  # both parsers refuse bad UTF-8, but neither says so plainly
         raise InputError(str(error), name, error.line) from None
     source = Source(name, raw, locate)
     return [Located(data, source, start) for data, start in documents if data is not None]
 
 
-def _read(file: Any, max_bytes: int) -> bytes | None:
+def _read(file: BinaryIO, max_bytes: int) -> bytes | None:
     """All of a file or pipe, or None if that is more than `max_bytes`."""
-    chunks, size = [], 0
+    content = io.BytesIO()
     while chunk := file.read(_CHUNK_BYTES):
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > max_bytes:
+        content.write(chunk)
+        if content.tell() > max_bytes:
             return None
-    return b"".join(chunks)
+    return content.getvalue()
+
+
+def _decode(raw: bytes, encoding: str, name: str) -> str:
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError("not UTF-8 text; save the file as UTF-8", name, line) from None
 
 
 def _parse(raw: bytes) -> tuple[list[Parsed], Locate]:
@@ -115,8 +125,11 @@ def _parse(raw: bytes) -> tuple[list[Parsed], Locate]:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsing makes millions of containers and no cycles: collecting meanwhile only costs time."""
+def collector_paused() -> Iterator[None]:
+    """Parsing makes millions of containers and no cycles: collecting meanwhile only costs time.
+
+    A caller that drops the data once it is read saves more by pausing around its whole loop.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

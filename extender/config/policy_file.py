@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from extender.config.documents import Located, parse_documents, read_documents
 from extender.config.errors import FieldPath, InputError
 from extender.config.policy_checks import check_policy
-from extender.config.policy_schema import ARGUMENT_KEYS, PolicyFile, nearest
+from extender.config.policy_schema import PolicyFile
 from extender.engine.policy import Policy, build_policy
 from extender.engine.registry import Registry
 from extender.engine.spec import PolicySpec, RuleChoice
@@ -26,7 +26,7 @@ _WORDING = {
     "model_type": "must be a mapping of fields",
     "dict_type": "must be a mapping of fields",
     "list_type": "must be a list",
-    "int_type": "must be a whole number, without quotes",
+    "int_type": "must be a whole number, without quotes or a decimal point",
     "bool_type": "must be true or false, without quotes",
     "string_type": "must be text; put it in quotes",
     "too_short": "must not be empty",
@@ -43,9 +43,9 @@ def load_policy(path: Path | None, registry: Registry, provider: str = "DefaultP
         try:
             return build_policy(spec, registry, provider)
         except FieldError as error:
-            if path is None or not error.path or error.path[0] not in ARGUMENT_KEYS:
+            if path is None or not error.path:
                 raise InputError(error.problem) from None  # not the file's fault
-            raise _misspelt_argument(spec, error.path) or error from None
+            raise
 
     return build(PolicySpec()) if path is None else _read(path, build)
 
@@ -110,18 +110,6 @@ def _first_problem(error: ValidationError) -> FieldError:
         return FieldError(cause.problem, *first["loc"], *cause.path)
     problem = _WORDING.get(first["type"]) or first["msg"].replace("Input should", "must")
     return FieldError(problem, *first["loc"])
-
-
-def _misspelt_argument(spec: PolicySpec, path: FieldPath) -> FieldError | None:
-    """A slip in `labelsPresence` makes an entry look like a user's rule that is not loaded."""
-    match path:
-        case (str(section), int(index), *_):
-            known = ARGUMENT_KEYS[section]
-            for key in getattr(spec, section)[index].argument:
-                if key not in known and (guess := nearest(key, known, cutoff=0.8)):
-                    problem = f"unknown field; did you mean {guess}?"
-                    return FieldError(problem, section, index, "argument", key)
-    return None
 
 
 def _as_written(data: Any, path: FieldPath) -> FieldPath:

@@ -1,7 +1,6 @@
 """The fields of a scheduler Policy, and the checks that need only one entry."""
 
 import re
-from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -20,12 +19,6 @@ _DOMAIN_AND_NAME = re.compile(
 )
 
 Name = Annotated[str, Field(min_length=1)]
-
-
-def nearest(key: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    spellings = {name.lower(): name for name in known}
-    matches = get_close_matches(key.lower(), spellings, n=1, cutoff=cutoff)
-    return spellings[matches[0]] if matches else None
 
 
 class Section(BaseModel):
@@ -48,8 +41,9 @@ class Section(BaseModel):
             key = known.get(written.lower())
             if key is None:
                 # Skipping it, as Go does, would let a slip of the finger change the policy.
-                guess = nearest(written, known.values())
-                hint = f"did you mean {guess}?" if guess else f"use {', '.join(known.values())}"
+                hint = f"use {', '.join(known.values())}"
+                if nearest := get_close_matches(written.lower(), known, n=1):
+                    hint = f"did you mean {known[nearest[0]]}?"
                 raise FieldError(f"unknown field; {hint}", written)
             if key in respelled:
                 raise FieldError(f"{key} is given twice, and case does not count", written)
@@ -82,7 +76,7 @@ class ShapePoint(Section):
 
 class ResourceWeight(Section):
     name: Name
-    weight: int = Field(1, ge=0, le=100)
+    weight: int = Field(1, ge=0)
 
     @field_validator("weight")
     @classmethod
@@ -128,7 +122,7 @@ class PriorityArgument(Argument):
     requested_to_capacity_ratio_arguments: CapacityRatio | None = None
 
 
-ARGUMENT_KEYS = {
+_ARGUMENT_KEYS = {
     "predicates": PredicateArgument.field_names(),
     "priorities": PriorityArgument.field_names(),
 }
@@ -136,12 +130,12 @@ ARGUMENT_KEYS = {
 
 def _checked_argument(argument: dict[str, Any], model: type[Argument]) -> dict[str, Any]:
     """A built-in argument in full and in our spelling; a user's rule's own as it is."""
-    owners = {key.lower(): section for section, keys in ARGUMENT_KEYS.items() for key in keys}
+    owners = {key.lower(): section for section, keys in _ARGUMENT_KEYS.items() for key in keys}
     built_in = [key for key in argument if key.lower() in owners]
     if not built_in:
         return argument
     for key in built_in:
-        if ARGUMENT_KEYS[owners[key.lower()]] != model.field_names():
+        if _ARGUMENT_KEYS[owners[key.lower()]] != model.field_names():
             raise FieldError(f"this argument belongs under {owners[key.lower()]}", key)
     return model.model_validate(argument).model_dump(by_alias=True, exclude_none=True)
 

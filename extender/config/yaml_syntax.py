@@ -33,6 +33,7 @@ from extender.config.syntax import (
 
 MAX_ALIASED_VALUES = 1_000_000
 
+_PASTED = {"\t": "a tab", "\N{NO-BREAK SPACE}": "a no-break space", "```": "a Markdown fence"}
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("bool", "int", "float", "null")}
 # Besides saving time, this makes every `name` in a snapshot one string object.
 _resolve = lru_cache(maxsize=4096)(yaml_scalars.resolve)
@@ -42,10 +43,7 @@ def parse(raw: bytes) -> list[Parsed]:
     try:
         return list(_Builder(raw).documents())
     except yaml.MarkedYAMLError as error:
-        problem = f"not valid YAML: {error.problem}"
-        if error.context and error.context_mark:
-            problem += f" {error.context} from line {error.context_mark.line + 1}"
-        raise ParseError(problem, _position(error.problem_mark)) from None
+        raise _syntax_error(raw, error) from None
     except yaml.reader.ReaderError as error:
         where = position_at(raw, error.position)
         raise ParseError(f"not valid YAML: {error.reason}", where) from None
@@ -205,6 +203,19 @@ def _members(raw: bytes) -> Iterator[tuple[FieldPath, Any]]:
             path.append(None if kind is MappingStartEvent else -1)
         elif path and type(path[-1]) is str:
             path[-1] = None
+
+
+def _syntax_error(raw: bytes, error: yaml.MarkedYAMLError) -> ParseError:
+    where = _position(error.problem_mark)
+    problem = f"not valid YAML: {error.problem}"
+    if error.context and error.context_mark and error.context_mark.line + 1 != where.line:
+        problem += f" {error.context} from line {error.context_mark.line + 1}"
+    # These come with text pasted from a page. libyaml may only stumble on the line after.
+    nearby = b"".join(raw.split(b"\n", where.line)[max(where.line - 2, 0) : where.line])
+    for text, name in _PASTED.items():
+        if text.encode() in nearby:
+            problem += f"; there is {name} here or on the line above"
+    return ParseError(problem, where)
 
 
 def _position(mark: Any) -> Position:

@@ -53,7 +53,7 @@ priorities:
     argument:
       requestedToCapacityRatioArguments:
         shape: [{utilization: 0, score: 0}, {utilization: 100, score: 10}]
-        resources: [{name: example.com/gpu, weight: 5}, {name: cpu}]
+        resources: [{name: example.com/gpu, weight: 5}, {name: cpu, weight: 1}]
 extenders:
   - urlPrefix: https://127.0.0.1:8888
     filterVerb: filter

@@ -116,7 +116,7 @@ REFUSED = {
     "priorities: [{name: A, weight: '1'}]": "weight: must be a whole number, without quotes",
     "priorities: [{name: A, weight: true}]": "weight: must be a whole number",
     "hardPodAffinitySymmetricWeight: 101": "must be less than or equal to 100",
-    priorities("labelPrefrence: {label: a}"): "labelPrefrence: unknown field; did you mean labelP",
+    priorities("labelPrefrence: {label: a}"): "did you mean 'labelPreference'?",
     priorities("labelsPresence: {}"): "labelsPresence: this argument belongs under predicates",
     priorities("labelPreference: null"): "f:2: priorities[0].argument: must hold exactly one of",
     priorities(f"labelPreference: {{label: a}}, {SHAPE}"): "argument: must hold exactly one of",
