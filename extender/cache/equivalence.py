@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from extender.cache.nodes import Nodes, NodeState
 from extender.cache.nodeset import NodeSet, from_indexes, without
-from extender.cache.numbers import ZERO, NodeNumbers
+from extender.cache.numbers import NodeNumbers
 
 T = TypeVar("T", bound=Hashable)
 
@@ -45,7 +45,7 @@ class Journal:
 class _Entry:
     version: int
     current: NodeSet = 0
-    numbers: NodeNumbers = ZERO
+    numbers: NodeNumbers = field(default_factory=NodeNumbers)
     groups: dict[Any, NodeSet] = field(default_factory=dict)
 
 

@@ -5,6 +5,7 @@ reserved for it.
 """
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from extender.cache.cluster import Cluster
 from extender.cache.nominations import Nominations
@@ -14,6 +15,14 @@ from extender.model.node import Node
 from extender.model.pod import Pod
 
 
+class Stage(Enum):
+    HELD = auto()
+    WRITING = auto()
+    WRITTEN = auto()
+    IN_DOUBT = auto()
+    """The Binding was sent, and we cannot tell whether it took effect."""
+
+
 @dataclass(slots=True, eq=False)
 class Reservation:
     pod: Pod
@@ -21,10 +30,14 @@ class Reservation:
     annotations: FrozenMap[str]
     deadline: float
     """When it expires or, once pinned, when to ask the API server what became of the pod."""
-    pinned: bool = False
-    """A Binding may have been written, so time alone must not free the room."""
+    stage: Stage = Stage.HELD
     disturbed: bool = False
     """Someone else has changed the node or its pods since the rules were checked."""
+
+    @property
+    def pinned(self) -> bool:
+        """A Binding may have been written, so time alone must not free the room."""
+        return self.stage is not Stage.HELD
 
 
 class Ledger:
@@ -87,13 +100,11 @@ class Ledger:
         return [reservation for reservation in due if reservation.pinned]
 
     def _observe_bound(self, pod: Pod) -> None:
-        reservation = self.reservations.get(pod.uid)
         self._stop_waiting(pod.uid)
         previous = self.cluster.pods.get(pod.uid)
         if self.cluster.set_pod(pod.uid, pod):
             self.version += 1
-            expected = previous and (reservation is None or reservation.node == pod.node_name)
-            if not (previous and expected and _same_footprint(previous, pod)):
+            if not previous or not _same_footprint(previous, pod):
                 self._disturb(pod.node_name)
 
     def _observe_pending(self, pod: Pod) -> None:
@@ -122,4 +133,4 @@ class Ledger:
 
 
 def _same_footprint(before: Pod, after: Pod) -> bool:
-    return before.spec == after.spec and before.labels == after.labels
+    return before.node_name == after.node_name and before.asks_the_same_as(after)

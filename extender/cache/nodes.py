@@ -64,6 +64,7 @@ class Nodes:
     def __init__(self) -> None:
         self.present: NodeSet = 0
         self.cordoned: NodeSet = 0
+        self.unreadable: NodeSet = 0
         self.by_taint: dict[Taint, NodeSet] = {}
         self.by_condition: dict[tuple[str, str], NodeSet] = {}
         self.by_image: dict[str, dict[int, NodeSet]] = {}
@@ -159,6 +160,8 @@ class Nodes:
         node, bit = state.node, state.bit
         if node.unschedulable:
             self.cordoned ^= bit
+        if node.unreadable:
+            self.unreadable ^= bit
         for taint in set(node.taints):
             toggle(self.by_taint, taint, bit)
         for condition in node.conditions.items():

@@ -23,8 +23,6 @@ class Nomination:
     deadline: float
     evicting: bool = False
     """Whether we evict the victims ourselves."""
-    proposal: object = None
-    """What the scheduler proposed, to recognise the same question asked again."""
 
     @property
     def node(self) -> str:
@@ -48,9 +46,9 @@ class Nominations:
         words = pod.annotations.get(ANNOTATION, "").split()
         if len(words) > 2 and words[0] == pod.uid:
             return Nomination(pod, {words[1]: frozenset(words[2:])}, deadline=0)
-        state = self._cluster.nodes.get(pod.nominated_node)
         if not pod.nominated_node:
             return None
+        state = self._cluster.nodes.get(pod.nominated_node)
         neighbours = state.pods.values() if state else ()
         leaving = (p for p in neighbours if p.preempted and p.priority < pod.priority)
         return Nomination(pod, {pod.nominated_node: frozenset(p.uid for p in leaving)}, deadline=0)

@@ -1,10 +1,8 @@
 """The one error for input that a user can put right."""
 
-import re
+from extender.model.fields import dotted
 
 FieldPath = tuple[str | int, ...]
-
-_PLAIN_KEY = re.compile(r"[\w-]+")
 
 
 class InputError(Exception):
@@ -21,14 +19,6 @@ class InputError(Exception):
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
-        text = ": ".join(filter(None, (place, _dotted(self.path), self.problem)))
+        text = ": ".join(filter(None, (place, dotted(self.path), self.problem)))
         # Keys and names come from the file: they must not break the line or drive a terminal.
         return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def _dotted(path: FieldPath) -> str:
-    steps = (
-        f".{step}" if isinstance(step, str) and _PLAIN_KEY.fullmatch(step) else f"[{step!r}]"
-        for step in path
-    )
-    return "".join(steps).removeprefix(".")

@@ -12,7 +12,7 @@ from extender.rules.predicates.labels_presence import LabelsPresence
 from extender.rules.predicates.node_condition import NodeCondition
 from extender.rules.predicates.node_selector import NamedNodes, NodeSelector
 from extender.rules.predicates.pod_affinity import PodAffinity
-from extender.rules.predicates.readable_pods import ReadablePods
+from extender.rules.predicates.readable import Readable
 from extender.rules.predicates.resources import Resources
 from extender.rules.predicates.service_affinity import ServiceAffinity
 from extender.rules.predicates.spread import EvenSpread
@@ -34,12 +34,13 @@ from extender.rules.priorities.service_anti_affinity import ServiceAntiAffinity
 from extender.rules.priorities.taint_toleration import TaintToleration
 
 VOLUME_BINDING = "CheckVolumeBinding"
-READABLE_PODS = "ReadablePods"
+READABLE = "CheckNodeReadable"
 
 # A node reports only the first rule that it fails, so this order is kube-scheduler 1.34's. Rules
 # that it has dropped stand where they used to. Rules that take arguments come after these.
 PREDICATES: list[tuple[str, Predicate]] = [
     ("MatchNodeSelector", NamedNodes()),
+    (READABLE, Readable()),
     ("CheckNodeCondition", NodeCondition()),
     ("CheckNodeUnschedulable", Unschedulable()),
     ("HostName", HostName()),
@@ -47,7 +48,6 @@ PREDICATES: list[tuple[str, Predicate]] = [
     ("PodToleratesNodeNoExecuteTaints", Taints(("NoExecute",))),
     ("MatchNodeSelector", NodeSelector()),
     ("PodFitsHostPorts", HostPorts()),
-    (READABLE_PODS, ReadablePods()),
     ("PodFitsResources", Resources()),
     ("EmptyDirFitsLocalStorage", EmptyDirs()),
     ("NoDiskConflict", DiskConflict()),
@@ -69,7 +69,7 @@ PREDICATE_ALIASES = {
     "PodFitsPorts": ("PodFitsHostPorts",),
     "NoVolumeNodeConflict": (VOLUME_BINDING,),
 }
-MANDATORY_PREDICATES = ("PodToleratesNodeTaints", "CheckNodeUnschedulable", READABLE_PODS)
+MANDATORY_PREDICATES = ("PodToleratesNodeTaints", "CheckNodeUnschedulable", READABLE)
 DEFAULT_PREDICATES = (
     "GeneralPredicates",
     "NoDiskConflict",

@@ -1,6 +1,7 @@
 """The outcome of filtering: the nodes that fit, and why each of the others does not."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from extender.cache.nodeset import NodeSet, without
@@ -42,6 +43,12 @@ class Verdict(NamedTuple):
         return groups
 
     def message(self, total_nodes: int) -> str:
-        """What kube-scheduler would write on a pod that fits nowhere."""
-        counted = sorted(f"{count} {reason}" for reason, count in self.counts().items())
-        return f"0/{total_nodes} nodes are available: {self.refusal or ', '.join(counted)}."
+        return unschedulable_message(total_nodes, self.counts(), self.refusal)
+
+
+def unschedulable_message(
+    total_nodes: int, counts: Mapping[str, int], refusal: str | None = None
+) -> str:
+    """What kube-scheduler writes on a pod that fits nowhere."""
+    counted = sorted(f"{count} {reason}" for reason, count in counts.items())
+    return f"0/{total_nodes} nodes are available: {refusal or ', '.join(counted)}."

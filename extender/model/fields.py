@@ -1,5 +1,6 @@
 """Typed reads from Kubernetes JSON. As in Go, null and absent both mean the zero value."""
 
+import re
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ from extender.model.frozen import EMPTY, FrozenMap
 Json = dict[str, Any]
 T = TypeVar("T")
 
+_PLAIN_KEY = re.compile(r"[\w-]+")
 _JSON_TYPES = {
     dict: "an object",
     list: "a list",
@@ -33,13 +35,17 @@ class FieldError(ValueError):
     def under(self, *parents: str | int) -> "FieldError":
         return FieldError(self.problem, *parents, *self.path)
 
-    @property
-    def field(self) -> str:
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
-        return "".join(steps).removeprefix(".")
-
     def __str__(self) -> str:
-        return f"{self.field}: {self.problem}" if self.path else self.problem
+        return f"{dotted(self.path)}: {self.problem}" if self.path else self.problem
+
+
+def dotted(path: tuple[str | int, ...]) -> str:
+    """A path as people write it: spec.containers[0].resources.requests['nvidia.com/gpu']."""
+    steps = (
+        f".{step}" if isinstance(step, str) and _PLAIN_KEY.fullmatch(step) else f"[{step!r}]"
+        for step in path
+    )
+    return "".join(steps).removeprefix(".")
 
 
 def wrong_type(expected: type, value: object, *path: str | int) -> FieldError:

@@ -21,6 +21,7 @@ class Node(NamedTuple):
     """Status by condition type."""
     images: FrozenMap[int] = EMPTY
     """Bytes by image name."""
+    unreadable: bool = False
 
 
 _shared = interner()

@@ -75,6 +75,9 @@ class Pod(NamedTuple):
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    def asks_the_same_as(self, other: "Pod") -> bool:
+        return (self.spec, self.labels, self.volumes) == (other.spec, other.labels, other.volumes)
+
     def on(self, node_name: str, annotations: FrozenMap[str] = EMPTY) -> "Pod":
         """The pod as it will be once it is bound to that node, with those annotations."""
         merged = FrozenMap(self.annotations | annotations) if annotations else self.annotations
@@ -101,10 +104,10 @@ def parse_pod(raw: Json) -> Pod:
     return Pod(*meta, _shared_spec(spec), volumes, node_name, *status[1:])
 
 
-def unreadable_pod(identity: Identity, node_name: str) -> Pod:
+def unreadable_pod(identity: Identity) -> Pod:
     """Stand in for a pod whose needs are unknown. It closes its node and is never a victim."""
     spec = PodSpec(priority=MAX_PRIORITY)
-    return Pod(*identity, spec=spec, node_name=node_name, unreadable=True)
+    return Pod(*identity, spec=spec, unreadable=True)
 
 
 def _spec(raw: Json, meta: Meta, resize: Resize) -> PodSpec:

@@ -1,0 +1,3 @@
+from extender.cli.main import app
+
+app(prog_name="extender")

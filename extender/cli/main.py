@@ -1,0 +1,16 @@
+"""The `extender` command. Commands import their machinery when they run, to keep --help quick."""
+
+import typer
+
+from extender.cli import demo, scheduler_config, serve
+
+app = typer.Typer(
+    help="A Kubernetes scheduler extender: your own placement rules, in Python.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("demo")(demo.demo)
+app.command("serve")(serve.serve)
+app.command("scheduler-config")(scheduler_config.scheduler_config)

@@ -1,0 +1,58 @@
+"""extender scheduler-config"""
+
+from typing import Annotated, Literal
+
+import typer
+
+from extender.cli.failure import one_line_errors
+
+TlsFile = Annotated[
+    str | None, typer.Option(metavar="PATH", help="For an https URL, as the scheduler sees it.")
+]
+
+
+def scheduler_config(
+    url: Annotated[str, typer.Option(help="The extender's root.")] = "http://127.0.0.1:8888",
+    mode: Annotated[
+        Literal["advise", "decide"],
+        typer.Option(help="advise: add to the scheduler's rules. decide: replace them."),
+    ] = "advise",
+    format: Annotated[
+        Literal["config", "policy"],
+        typer.Option(help="A KubeSchedulerConfiguration, or a Policy for Kubernetes up to 1.22."),
+    ] = "config",
+    kube_version: Annotated[
+        str | None, typer.Option(metavar="1.34", help="The scheduler's version.")
+    ] = None,
+    scheduler_name: Annotated[
+        str, typer.Option(metavar="NAME", help="The schedulerName that pods ask for.")
+    ] = "default-scheduler",
+    scheduler_kubeconfig: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="The scheduler's kubeconfig, if it is not in a pod."),
+    ] = None,
+    ca_file: TlsFile = None,
+    cert_file: TlsFile = None,
+    key_file: TlsFile = None,
+    output: Annotated[
+        Literal["yaml", "json"] | None,
+        typer.Option("-o", "--output", help="By default YAML for a config, JSON for a Policy."),
+    ] = None,
+) -> None:
+    """Print the configuration that makes kube-scheduler call the extender."""
+    from extender.config.output import dump
+    from extender.config.scheduler_config import scheduler_config as build
+
+    with one_line_errors():
+        document = build(
+            url=url,
+            mode=mode,
+            format=format,
+            kube_version=kube_version,
+            scheduler_name=scheduler_name,
+            kubeconfig=scheduler_kubeconfig,
+            ca_file=ca_file,
+            cert_file=cert_file,
+            key_file=key_file,
+        )
+    typer.echo(dump(document, output or ("json" if format == "policy" else "yaml")).rstrip("\n"))

@@ -1,0 +1,222 @@
+"""The four verbs. Nothing runs between two awaits, so a decision and its reservation are one."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from enum import StrEnum
+from typing import NamedTuple
+
+import structlog
+
+from extender.cache.ledger import Ledger
+from extender.cache.nodes import Offer
+from extender.cache.nodeset import NodeSet, without
+from extender.engine.builtin import VOLUME_BINDING
+from extender.engine.pipeline import Engine
+from extender.engine.policy import Policy
+from extender.engine.verdict import Verdict
+from extender.kube.errors import KubeError
+from extender.model.node import Node
+from extender.model.pod import Pod
+from extender.rules.claims import awaits_provisioning
+from extender.rules.contract import RuleError
+from extender.service.backend import Backend, Failure
+from extender.service.bind_order import BindOrder
+from extender.service.binder import BindCall, Binder
+from extender.service.preemptor import Preemptor, Victims
+from extender.service.waker import Waker
+
+REASON_UNKNOWN_NODE = "node(s) were not yet known to the extender"
+
+# Seconds for which a reservation waits for its bind. The scheduler waits 600 for a volume.
+HOLD = 30.0
+HOLD_FOR_PROVISIONING = 630.0
+SWEEP_EVERY = 0.5
+
+log = structlog.get_logger()
+
+
+class Mode(StrEnum):
+    ADVISE = "advise"
+    DECIDE = "decide"
+
+
+class Call(NamedTuple):
+    pod: Pod
+    names: list[str]
+    nodes: Sequence[Node] = ()
+    """If the scheduler sent whole nodes, these are judged in place of the cache's."""
+
+
+class Filtered(NamedTuple):
+    names: list[str]
+    failed: Mapping[str, str] = {}
+    unresolvable: Mapping[str, str] = {}
+
+
+class Scheduler:
+    """Each verb raises Failure when it cannot answer. That no node fits is an answer."""
+
+    def __init__(self, ledger: Ledger, policy: Policy, backend: Backend) -> None:
+        self.ledger = ledger
+        self.backend = backend
+        # Where the scheduler has checked volumes, its view counts: it knows what it has promised.
+        trusting = Engine(ledger.cluster, policy.without_predicate(VOLUME_BINDING))
+        self.engines = {Mode.ADVISE: Engine(ledger.cluster, policy), Mode.DECIDE: trusting}
+        self.binder = Binder(ledger, trusting, backend)
+        self.preemptor = Preemptor(ledger, trusting, backend)
+        self.waker = Waker(ledger, backend)
+        self._bind_order = BindOrder()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Feed the cache, end reservations and wake pods for the length of a block."""
+        async with asyncio.TaskGroup() as group:
+            chores = (self.backend.feed(), self.waker.run(), self._sweep())
+            tasks = [group.create_task(chore) for chore in chores]
+            try:
+                yield
+                await self.preemptor.finish()
+            finally:
+                for task in tasks:
+                    task.cancel()
+
+    async def filter(self, call: Call, mode: Mode) -> Filtered:
+        pod = call.pod
+        if mode is Mode.ADVISE:
+            await self._bind_order.wait(pod.uid)
+        self.waker.came_back(pod.uid)
+        try:
+            with self._answering(pod), self.ledger.cluster.supposing(nodes=call.nodes):
+                return self._filter(call, mode)
+        except Failure:
+            self._refused(pod, self.ledger.cluster.nodes.present, mode)
+            raise
+
+    def prioritize(self, call: Call, mode: Mode) -> dict[str, int]:
+        """A grade from 0 to 10 for each node that we know."""
+        cluster = self.ledger.cluster
+        with self._answering(call.pod), cluster.supposing(nodes=call.nodes, removed=[call.pod]):
+            nodes = cluster.nodes.offer(call.names).nodes
+            grades: dict[str, int] = {}
+            for grade, members in self.engines[mode].grades(call.pod, nodes).groups(nodes).items():
+                grades |= dict.fromkeys(cluster.nodes.names(members), grade)
+            return grades
+
+    def preempt(self, pod: Pod, proposed: Mapping[str, list[str]]) -> dict[str, Victims]:
+        cluster = self.ledger.cluster
+        accepted: dict[str, Victims] = {}
+        try:
+            with self._answering(pod), cluster.supposing(removed=[pod]):
+                accepted = self.preemptor.review(pod, proposed)
+        finally:
+            refusal = self.waker.refusals.get(pod.uid)
+            if not accepted and not (refusal and refusal.open):
+                offered = cluster.nodes.offer(list(proposed)).nodes
+                self.waker.refused(pod, without(cluster.nodes.present, offered), self._may_preempt)
+        return accepted
+
+    async def bind(self, call: BindCall, mode: Mode) -> None:
+        arrived = time.monotonic()
+        self._bind_order.arrived(call.key)
+        pod = None
+        try:
+            pod = await self.binder.find_pod(call)
+            await self.binder.bind(pod, call.node, arrived)
+        except (Failure, KubeError, RuleError) as error:
+            log.warning(
+                "bind failed",
+                pod=f"{call.namespace}/{call.name}",
+                node=call.node,
+                error=str(error),
+                exc_info=isinstance(error, RuleError),
+            )
+            if pod:
+                self._refused(pod, self.ledger.cluster.nodes.present, mode)
+            raise Failure(str(error)) from error
+
+    @contextmanager
+    def _answering(self, pod: Pod) -> Iterator[None]:
+        if reason := self.backend.unready_reason():
+            raise Failure(reason)
+        try:
+            yield
+        except RuleError as error:
+            log.exception("a rule failed", pod=pod.full_name, error=str(error))
+            raise Failure(str(error)) from error
+
+    def _filter(self, call: Call, mode: Mode) -> Filtered:
+        pod, ledger, engine = call.pod, self.ledger, self.engines[mode]
+        if bound := ledger.bound(pod.uid):
+            # The scheduler gave up on a bind that went through. Repeating that one succeeds.
+            if bound.node_name not in call.names:
+                raise Failure(f"pod {pod.full_name} is already bound")
+            return Filtered([bound.node_name])
+        self._start_afresh(pod)
+        offer = ledger.cluster.nodes.offer(call.names)
+        verdict = engine.filter(pod, offer.nodes)
+        if not verdict.feasible:
+            self._refused(pod, offer.nodes, mode)
+            if mode is Mode.DECIDE and not offer.unknown:  # A node that we lack may have room.
+                self.preemptor.make_room(pod, offer.nodes)
+            return self._report(call, offer, verdict, mode)
+        is_slow = awaits_provisioning(pod, ledger.cluster)
+        if mode is Mode.DECIDE:
+            return Filtered([self._reserve(pod, verdict.feasible, engine, is_slow)])
+        report = self._report(call, offer, verdict, mode)
+        if is_slow:
+            # Its volume is tied to the node before bind, so a refusal then would strand the pod.
+            return report._replace(names=[self._reserve(pod, verdict.feasible, engine, is_slow)])
+        self.binder.remember(pod)
+        self._bind_order.expect(pod.uid)
+        return report
+
+    def _start_afresh(self, pod: Pod) -> None:
+        reservation = self.ledger.reservations.get(pod.uid)
+        if reservation and reservation.pinned:
+            raise Failure(f"an earlier bind of pod {pod.full_name} is not settled yet")
+        self.ledger.release(pod.uid)
+        if self.ledger.nominations.is_victim(pod.uid):
+            raise Failure(f"pod {pod.full_name} is being preempted")
+        self.ledger.nominations.notice(pod)
+
+    def _reserve(self, pod: Pod, feasible: NodeSet, engine: Engine, is_slow: bool) -> str:
+        nominated = self.ledger.cluster.nodes.bit(self.ledger.nominations.node_of(pod))
+        node = engine.best(pod, feasible & nominated or feasible)
+        deadline = time.monotonic() + (HOLD_FOR_PROVISIONING if is_slow else HOLD)
+        self.ledger.reserve(pod, node.name, deadline, engine.annotations(pod, node))
+        return node.name
+
+    def _report(self, call: Call, offer: Offer, verdict: Verdict, mode: Mode) -> Filtered:
+        failed = dict.fromkeys(offer.unknown, verdict.refusal or REASON_UNKNOWN_NODE)
+        for message, nodes in verdict.by_message().items():
+            failed |= dict.fromkeys(self.ledger.cluster.nodes.names(nodes), message)
+        if mode is Mode.DECIDE:
+            return Filtered([], failed)
+        names = [name for name in call.names if name not in failed] if failed else call.names
+        # The scheduler's preemption cannot cure what only we reject, and spins if asked to try.
+        unresolvable = failed
+        if self.ledger.nominations.is_waiting(call.pod, time.monotonic()):
+            # But calling the nominated node unresolvable would start a second preemption.
+            unresolvable = failed.copy()
+            unresolvable.pop(self.ledger.nominations.node_of(call.pod), None)
+        return Filtered(names, failed, unresolvable)
+
+    def _refused(self, pod: Pod, offered: NodeSet, mode: Mode) -> None:
+        prospect = self._may_fit_or_preempt if mode is Mode.DECIDE else self.engines[mode].fits
+        self.waker.refused(pod, without(self.ledger.cluster.nodes.present, offered), prospect)
+
+    def _may_fit_or_preempt(self, pod: Pod, nodes: NodeSet) -> bool | None:
+        return self.engines[Mode.DECIDE].fits(pod, nodes) or self._may_preempt(pod, nodes)
+
+    def _may_preempt(self, pod: Pod, nodes: NodeSet) -> bool | None:
+        if self.ledger.nominations.is_waiting(pod, time.monotonic()):
+            return False
+        return None if self.preemptor.is_resting(pod) else bool(self.preemptor.search(pod, nodes))
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(SWEEP_EVERY)
+            overdue = self.ledger.expire(time.monotonic())
+            await asyncio.gather(*(self.binder.settle(r, final=True) for r in overdue))

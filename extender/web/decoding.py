@@ -1,0 +1,62 @@
+"""Request bodies into the service's calls. A bad one raises MalformedJson or FieldError."""
+
+from typing import TypeVar
+
+import orjson
+from pydantic import ValidationError
+
+from extender.model.fields import FieldError, Json, each, nested
+from extender.model.meta import parse_identity
+from extender.model.node import parse_node
+from extender.model.pod import Pod, parse_pod
+from extender.service.binder import BindCall
+from extender.service.scheduler import Call
+from extender.web import wire
+
+M = TypeVar("M", bound=wire.Message)
+
+
+class MalformedJson(Exception):
+    pass
+
+
+def decode_call(body: bytes) -> tuple[Call, list[Json] | None]:
+    """The call, and the node objects as they were sent, if they were."""
+    args = _decode(body, wire.ExtenderArgs)
+    pod = _pod(args.Pod)
+    if args.NodeNames or args.Nodes is None:
+        return Call(pod, args.NodeNames or []), None
+    nodes = nested({"Nodes": {"items": args.Nodes.items}}, "Nodes", each, "items", parse_node)
+    return Call(pod, [node.name for node in nodes], nodes), args.Nodes.items
+
+
+def decode_preemption(body: bytes) -> tuple[Pod, dict[str, list[str]]]:
+    """The pod, and the UIDs of the proposed victims by node."""
+    args = _decode(body, wire.ExtenderPreemptionArgs)
+    proposed = {node: [p.UID for p in v.Pods] for node, v in args.NodeNameToMetaVictims.items()}
+    for node, victims in args.NodeNameToVictims.items():
+        try:
+            proposed[node] = [p.uid for p in each({"Pods": victims.Pods}, "Pods", parse_identity)]
+        except FieldError as error:
+            raise error.under("NodeNameToVictims", node) from None
+    return _pod(args.Pod), proposed
+
+
+def decode_bind(body: bytes) -> BindCall:
+    args = _decode(body, wire.ExtenderBindingArgs)
+    return BindCall(args.PodNamespace, args.PodName, args.PodUID, args.Node)
+
+
+def _pod(raw: Json) -> Pod:
+    return nested({"Pod": raw}, "Pod", parse_pod)
+
+
+def _decode(body: bytes, message: type[M]) -> M:
+    try:
+        return message.model_validate(orjson.loads(body))
+    except orjson.JSONDecodeError as error:
+        raise MalformedJson(f"the body is not JSON: {error}") from None
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        text = "expected an object" if problem["type"] == "model_type" else problem["msg"]
+        raise FieldError(text.removeprefix("Value error, "), *problem["loc"] or ["body"]) from None
