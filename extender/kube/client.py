@@ -17,7 +17,7 @@ from extender.kube.resources import Json, Resource
 
 CALLS_AT_ONCE = 8  # more in flight cost more CPU each, and finish no sooner
 STREAMS_AT_ONCE = 64  # above one list or watch for every kind
-PAGE_BYTES = 1 << 20  # decoding a page blocks the event loop
+PAGE_BYTES = 512 << 10  # decoding a page blocks the event loop
 FIRST_PAGE_ITEMS = 100
 MAX_PAGE_ITEMS = 1000
 PAGE_TIMEOUT = 20.0

@@ -19,10 +19,9 @@ import orjson
 
 from extender.kube.credentials import Credentials, Identity
 from extender.kube.errors import ApiError, CredentialsError, Unreachable
+from extender.kube.sockets import new_transport
 
 CONNECT_TIMEOUT = 5.0
-# Idle connections are dropped well before a load balancer (60 s) or the server (90 s) would.
-_LIMITS = httpx.Limits(max_connections=1, keepalive_expiry=30)
 
 
 @dataclass(slots=True)
@@ -112,8 +111,7 @@ class Connections:
         if self._idle:
             transport = self._idle.pop()[1]
         else:
-            proxy = self._credentials.proxy_url
-            transport = httpx.AsyncHTTPTransport(verify=tls, limits=_LIMITS, proxy=proxy)
+            transport = new_transport(tls, self._credentials.proxy_url)
         try:
             yield transport
         except BaseException:
@@ -147,9 +145,9 @@ class Connections:
         return httpx.Request(call.method, url, headers=headers, stream=call, extensions=extensions)
 
     def _unreachable(self, call: Call, error: Exception) -> Unreachable:
-        never_left = httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError
+        never_left = httpx.ConnectError | httpx.ProxyError
         sent = call.sent and not isinstance(error, never_left)
-        if isinstance(error, TimeoutError | httpx.TimeoutException):
+        if isinstance(error, TimeoutError):
             cause = "timed out" if sent else "timed out before the request could be sent"
         else:
             cause = str(error) or "the connection broke"

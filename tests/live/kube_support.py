@@ -4,16 +4,18 @@ import asyncio
 import functools
 from contextlib import asynccontextmanager
 
+import uvloop
+
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
 
 
 def in_loop(test):
-    """Run an async test."""
+    """Run an async test on the event loop that the service uses."""
 
     @functools.wraps(test)
     def run(**fixtures):
-        asyncio.run(test(**fixtures))
+        uvloop.run(test(**fixtures))
 
     return run
 

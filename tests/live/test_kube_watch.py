@@ -131,3 +131,13 @@ async def test_a_version_from_the_future_does_not_hang(plane):
         await until(lambda: watcher.relists)
         plane.create(bare_pod("a"))
         await until(lambda: "a" in store.objects)
+
+
+@in_loop
+async def test_delayed_events_arrive_late(plane, proxy):
+    proxy.delay_watches(0.3)
+    async with watching(proxy.kubeconfig) as (_, store):
+        before = time.monotonic()
+        plane.create(bare_pod("a"))
+        await until(lambda: "a" in store.objects)
+        assert time.monotonic() - before >= 0.3
