@@ -15,6 +15,7 @@ from extender.engine.preemption import Candidate, amend, best_candidate
 from extender.kube.errors import KubeError
 from extender.model.pod import Pod
 from extender.service.backend import Backend
+from extender.service.history import History, Outcome
 
 # A long search that finds nothing is not repeated for this many times its length.
 REST_FACTOR = 20
@@ -30,7 +31,8 @@ class Victims(NamedTuple):
 
 
 class Preemptor:
-    def __init__(self, ledger: Ledger, engine: Engine, backend: Backend) -> None:
+    def __init__(self, ledger: Ledger, engine: Engine, backend: Backend, history: History) -> None:
+        self._history = history
         self._ledger = ledger
         self._nominations = ledger.nominations
         self._engine = engine
@@ -125,11 +127,10 @@ class Preemptor:
             if real and _is_waiting_as(real, pod) and self._is_wanted(nomination):
                 await self._backend.nominate(real, candidate.node, nomination.annotation())
                 self._displace_nominees(pod, candidate.node)
-                log.info(
-                    "preempting",
-                    pod=pod.full_name,
-                    node=candidate.node,
-                    victims=[victim.full_name for victim in candidate.victims],
+                names = [victim.full_name for victim in candidate.victims]
+                log.info("preempting", pod=pod.full_name, node=candidate.node, victims=names)
+                self._history.add(
+                    pod.full_name, Outcome.PREEMPTING, node=candidate.node, message=", ".join(names)
                 )
                 for victim in candidate.victims:
                     if self._is_wanted(nomination):

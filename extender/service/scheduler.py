@@ -24,6 +24,7 @@ from extender.rules.contract import RuleError
 from extender.service.backend import Backend, Failure
 from extender.service.bind_order import BindOrder
 from extender.service.binder import BindCall, Binder
+from extender.service.history import History, Outcome
 from extender.service.preemptor import Preemptor, Victims
 from extender.service.waker import Waker
 
@@ -64,8 +65,9 @@ class Scheduler:
         # Where the scheduler has checked volumes, its view counts: it knows what it has promised.
         trusting = Engine(ledger.cluster, policy.without_predicate(VOLUME_BINDING))
         self.engines = {Mode.ADVISE: Engine(ledger.cluster, policy), Mode.DECIDE: trusting}
+        self.history = History()
         self.binder = Binder(ledger, trusting, backend)
-        self.preemptor = Preemptor(ledger, trusting, backend)
+        self.preemptor = Preemptor(ledger, trusting, backend, self.history)
         self.waker = Waker(ledger, backend)
         self._bind_order = BindOrder()
 
@@ -90,7 +92,8 @@ class Scheduler:
         try:
             with self._answering(pod), self.ledger.cluster.supposing(nodes=call.nodes):
                 return self._filter(call, mode)
-        except Failure:
+        except Failure as failure:
+            self.history.add(pod.full_name, Outcome.FAILED, message=str(failure))
             self._refused(pod, self.ledger.cluster.nodes.present, mode)
             raise
 
@@ -120,21 +123,23 @@ class Scheduler:
     async def bind(self, call: BindCall, mode: Mode) -> None:
         arrived = time.monotonic()
         self._bind_order.arrived(call.key)
-        pod = None
+        name, pod = f"{call.namespace}/{call.name}", None
         try:
             pod = await self.binder.find_pod(call)
             await self.binder.bind(pod, call.node, arrived)
         except (Failure, KubeError, RuleError) as error:
             log.warning(
                 "bind failed",
-                pod=f"{call.namespace}/{call.name}",
+                pod=name,
                 node=call.node,
                 error=str(error),
                 exc_info=isinstance(error, RuleError),
             )
+            self.history.add(name, Outcome.FAILED, node=call.node, message=str(error))
             if pod:
                 self._refused(pod, self.ledger.cluster.nodes.present, mode)
             raise Failure(str(error)) from error
+        self.history.add(name, Outcome.BOUND, node=call.node)
 
     @contextmanager
     def _answering(self, pod: Pod) -> Iterator[None]:
@@ -158,6 +163,8 @@ class Scheduler:
         verdict = engine.filter(pod, offer.nodes)
         if not verdict.feasible:
             self._refused(pod, offer.nodes, mode)
+            message = verdict.message(len(call.names))
+            self.history.add(pod.full_name, Outcome.UNSCHEDULABLE, message=message)
             if mode is Mode.DECIDE and not offer.unknown:  # A node that we lack may have room.
                 self.preemptor.make_room(pod, offer.nodes)
             return self._report(call, offer, verdict, mode)
