@@ -12,6 +12,7 @@ from extender.rules.predicates.labels_presence import LabelsPresence
 from extender.rules.predicates.node_condition import NodeCondition
 from extender.rules.predicates.node_selector import NamedNodes, NodeSelector
 from extender.rules.predicates.pod_affinity import PodAffinity
+from extender.rules.predicates.probe import Probe
 from extender.rules.predicates.readable import Readable
 from extender.rules.predicates.resources import Resources
 from extender.rules.predicates.service_affinity import ServiceAffinity
@@ -35,10 +36,12 @@ from extender.rules.priorities.taint_toleration import TaintToleration
 
 VOLUME_BINDING = "CheckVolumeBinding"
 READABLE = "CheckNodeReadable"
+PROBE = "RefuseDoctorProbe"
 
 # A node reports only the first rule that it fails, so this order is kube-scheduler 1.34's. Rules
 # that it has dropped stand where they used to. Rules that take arguments come after these.
 PREDICATES: list[tuple[str, Predicate]] = [
+    (PROBE, Probe()),
     ("MatchNodeSelector", NamedNodes()),
     (READABLE, Readable()),
     ("CheckNodeCondition", NodeCondition()),
@@ -69,7 +72,7 @@ PREDICATE_ALIASES = {
     "PodFitsPorts": ("PodFitsHostPorts",),
     "NoVolumeNodeConflict": (VOLUME_BINDING,),
 }
-MANDATORY_PREDICATES = ("PodToleratesNodeTaints", "CheckNodeUnschedulable", READABLE)
+MANDATORY_PREDICATES = ("PodToleratesNodeTaints", "CheckNodeUnschedulable", READABLE, PROBE)
 DEFAULT_PREDICATES = (
     "GeneralPredicates",
     "NoDiskConflict",
