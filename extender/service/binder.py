@@ -6,11 +6,13 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from extender.cache.ledger import Ledger, Reservation, Stage
+from extender.cache.nodes import NodeState
 from extender.engine.pipeline import Engine
 from extender.kube.errors import ApiError, KubeError, Unreachable
 from extender.model.meta import uid_or_name
 from extender.model.pod import Pod
 from extender.service.backend import Backend, Failure
+from extender.service.metrics import Metrics
 
 # All in seconds. The scheduler gives up on a call after 5, and then undoes its volume and device
 # work, so a Binding must not leave later than that.
@@ -37,10 +39,11 @@ class BindCall(NamedTuple):
 
 
 class Binder:
-    def __init__(self, ledger: Ledger, engine: Engine, backend: Backend) -> None:
+    def __init__(self, ledger: Ledger, engine: Engine, backend: Backend, metrics: Metrics) -> None:
         self._ledger = ledger
         self._engine = engine
         self._backend = backend
+        self._metrics = metrics
         self._filtered: OrderedDict[str, Pod] = OrderedDict()
         self._writes: dict[str, asyncio.Event] = {}
 
@@ -49,6 +52,12 @@ class Binder:
         self._filtered[pod.uid] = pod
         if len(self._filtered) > MAX_REMEMBERED_PODS:
             self._filtered.popitem(last=False)
+
+    def reserve(self, pod: Pod, node: NodeState, seconds: float) -> Reservation:
+        """Hold room for a pod, with the annotations that the rules choose for it."""
+        with self._metrics.reserve_seconds.time():
+            annotations = self._engine.annotations(pod, node)
+            return self._ledger.reserve(pod, node.name, time.monotonic() + seconds, annotations)
 
     async def find_pod(self, call: BindCall) -> Pod:
         """Does not wait if the pod is known, so that its room is reserved as the bind arrives."""
@@ -76,7 +85,9 @@ class Binder:
         elif reservation and reservation.pinned:
             raise Failure(f"an earlier bind of pod {pod.full_name} is not settled yet")
         else:
-            await self._write(self._claim(pod, node, reservation), arrived)
+            reservation = self._claim(pod, node, reservation)
+            with self._metrics.bind_seconds.time():
+                await self._write(reservation, arrived)
 
     async def settle(self, reservation: Reservation, *, final: bool) -> None:
         """Ask what became of a Binding. An unbound pod frees its room only if that is `final`."""
@@ -119,7 +130,7 @@ class Binder:
         verdict = self._engine.filter(pod, state.bit)
         if not verdict.feasible:
             raise Failure(f"the pod no longer fits node {node}: {', '.join(verdict.by_reason())}")
-        return self._ledger.reserve(pod, node, 0, self._engine.annotations(pod, state))
+        return self.reserve(pod, state, SEND_WITHIN)
 
     async def _write(self, reservation: Reservation, arrived: float) -> None:
         pod = reservation.pod

@@ -16,6 +16,7 @@ from extender.kube.errors import KubeError
 from extender.model.pod import Pod
 from extender.service.backend import Backend
 from extender.service.history import History, Outcome
+from extender.service.metrics import Metrics
 
 # A long search that finds nothing is not repeated for this many times its length.
 REST_FACTOR = 20
@@ -31,12 +32,15 @@ class Victims(NamedTuple):
 
 
 class Preemptor:
-    def __init__(self, ledger: Ledger, engine: Engine, backend: Backend, history: History) -> None:
-        self._history = history
+    def __init__(
+        self, ledger: Ledger, engine: Engine, backend: Backend, history: History, metrics: Metrics
+    ) -> None:
         self._ledger = ledger
         self._nominations = ledger.nominations
         self._engine = engine
         self._backend = backend
+        self._history = history
+        self._metrics = metrics
         self._tried_alone = ""
         self._resting_until: dict[str, float] = {}
         self._carrying_out: set[str] = set()
@@ -84,13 +88,16 @@ class Preemptor:
         if accepted:
             victims = {node: frozenset(v.uids) for node, v in accepted.items()}
             self._nominations.record(Nomination(pod, victims, now + PATIENCE))
+            self._metrics.preemptions.labels("advise").inc()
         return accepted
 
     def search(self, pod: Pod, nodes: NodeSet) -> Candidate | None:
         started = time.monotonic()
         candidate = best_candidate(self._engine, pod, nodes)
         now = time.monotonic()
-        if not candidate and now - started > LONG_SEARCH:
+        if candidate:
+            self._metrics.preempt_seconds.observe(now - started)
+        elif now - started > LONG_SEARCH:
             self._resting_until = {u: t for u, t in self._resting_until.items() if t > now}
             self._resting_until[pod.uid] = now + (now - started) * REST_FACTOR
         return candidate
@@ -127,6 +134,7 @@ class Preemptor:
             if real and _is_waiting_as(real, pod) and self._is_wanted(nomination):
                 await self._backend.nominate(real, candidate.node, nomination.annotation())
                 self._displace_nominees(pod, candidate.node)
+                self._metrics.preemptions.labels("decide").inc()
                 names = [victim.full_name for victim in candidate.victims]
                 log.info("preempting", pod=pod.full_name, node=candidate.node, victims=names)
                 self._history.add(
@@ -136,6 +144,7 @@ class Preemptor:
                     if self._is_wanted(nomination):
                         await self._evict(victim, pod)
                         evicted.append(victim.uid)
+                        self._metrics.evictions.inc()
         except KubeError as error:
             log.warning("preemption failed", pod=pod.full_name, error=str(error))
         finally:

@@ -25,6 +25,7 @@ from extender.service.backend import Backend, Failure
 from extender.service.bind_order import BindOrder
 from extender.service.binder import BindCall, Binder
 from extender.service.history import History, Outcome
+from extender.service.metrics import MeasuredEngine, Metrics
 from extender.service.preemptor import Preemptor, Victims
 from extender.service.waker import Waker
 
@@ -62,13 +63,17 @@ class Scheduler:
     def __init__(self, ledger: Ledger, policy: Policy, backend: Backend) -> None:
         self.ledger = ledger
         self.backend = backend
-        # Where the scheduler has checked volumes, its view counts: it knows what it has promised.
-        trusting = Engine(ledger.cluster, policy.without_predicate(VOLUME_BINDING))
-        self.engines = {Mode.ADVISE: Engine(ledger.cluster, policy), Mode.DECIDE: trusting}
         self.history = History()
-        self.binder = Binder(ledger, trusting, backend)
-        self.preemptor = Preemptor(ledger, trusting, backend, self.history)
-        self.waker = Waker(ledger, backend)
+        self.metrics = metrics = Metrics()
+        # Where the scheduler has checked volumes, its view counts: it knows what it has promised.
+        trusting = MeasuredEngine(ledger.cluster, policy.without_predicate(VOLUME_BINDING), metrics)
+        self.engines: dict[Mode, Engine] = {
+            Mode.ADVISE: MeasuredEngine(ledger.cluster, policy, metrics),
+            Mode.DECIDE: trusting,
+        }
+        self.binder = Binder(ledger, trusting, backend, metrics)
+        self.preemptor = Preemptor(ledger, trusting, backend, self.history, metrics)
+        self.waker = Waker(ledger, backend, metrics)
         self._bind_order = BindOrder()
 
     @asynccontextmanager
@@ -139,6 +144,7 @@ class Scheduler:
             if pod:
                 self._refused(pod, self.ledger.cluster.nodes.present, mode)
             raise Failure(str(error)) from error
+        log.debug("bound", pod=name, node=call.node)
         self.history.add(name, Outcome.BOUND, node=call.node)
 
     @contextmanager
@@ -160,24 +166,34 @@ class Scheduler:
             return Filtered([bound.node_name])
         self._start_afresh(pod)
         offer = ledger.cluster.nodes.offer(call.names)
-        verdict = engine.filter(pod, offer.nodes)
-        if not verdict.feasible:
-            self._refused(pod, offer.nodes, mode)
-            message = verdict.message(len(call.names))
-            self.history.add(pod.full_name, Outcome.UNSCHEDULABLE, message=message)
-            if mode is Mode.DECIDE and not offer.unknown:  # A node that we lack may have room.
-                self.preemptor.make_room(pod, offer.nodes)
-            return self._report(call, offer, verdict, mode)
+        # A volume is tied to its node before bind, so a refusal then would strand the pod.
         is_slow = awaits_provisioning(pod, ledger.cluster)
-        if mode is Mode.DECIDE:
-            return Filtered([self._reserve(pod, verdict.feasible, engine, is_slow)])
-        report = self._report(call, offer, verdict, mode)
-        if is_slow:
-            # Its volume is tied to the node before bind, so a refusal then would strand the pod.
-            return report._replace(names=[self._reserve(pod, verdict.feasible, engine, is_slow)])
-        self.binder.remember(pod)
-        self._bind_order.expect(pod.uid)
-        return report
+        with self.metrics.schedule_seconds.time():
+            verdict = engine.filter(pod, offer.nodes)
+            node = None
+            if verdict.feasible and (mode is Mode.DECIDE or is_slow):
+                nominated = ledger.cluster.nodes.bit(ledger.nominations.node_of(pod))
+                node = engine.best(pod, verdict.feasible & nominated or verdict.feasible)
+        if node:
+            self.binder.reserve(pod, node, HOLD_FOR_PROVISIONING if is_slow else HOLD)
+            if mode is Mode.DECIDE:
+                return Filtered([node.name])
+            return self._report(call, offer, verdict, mode)._replace(names=[node.name])
+        if verdict.feasible:
+            self.binder.remember(pod)
+            self._bind_order.expect(pod.uid)
+        else:
+            self._no_node_fits(pod, offer, verdict, mode)
+        return self._report(call, offer, verdict, mode)
+
+    def _no_node_fits(self, pod: Pod, offer: Offer, verdict: Verdict, mode: Mode) -> None:
+        self._refused(pod, offer.nodes, mode)
+        message = verdict.message(offer.nodes.bit_count() + len(offer.unknown))
+        self.history.add(pod.full_name, Outcome.UNSCHEDULABLE, message=message)
+        for rule in {rejection.rule for rejection in verdict.rejections}:
+            self.metrics.rule_refusals.labels(rule).inc()
+        if mode is Mode.DECIDE and not offer.unknown:  # A node that we lack may have room.
+            self.preemptor.make_room(pod, offer.nodes)
 
     def _start_afresh(self, pod: Pod) -> None:
         reservation = self.ledger.reservations.get(pod.uid)
@@ -187,13 +203,6 @@ class Scheduler:
         if self.ledger.nominations.is_victim(pod.uid):
             raise Failure(f"pod {pod.full_name} is being preempted")
         self.ledger.nominations.notice(pod)
-
-    def _reserve(self, pod: Pod, feasible: NodeSet, engine: Engine, is_slow: bool) -> str:
-        nominated = self.ledger.cluster.nodes.bit(self.ledger.nominations.node_of(pod))
-        node = engine.best(pod, feasible & nominated or feasible)
-        deadline = time.monotonic() + (HOLD_FOR_PROVISIONING if is_slow else HOLD)
-        self.ledger.reserve(pod, node.name, deadline, engine.annotations(pod, node))
-        return node.name
 
     def _report(self, call: Call, offer: Offer, verdict: Verdict, mode: Mode) -> Filtered:
         failed = dict.fromkeys(offer.unknown, verdict.refusal or REASON_UNKNOWN_NODE)
@@ -225,5 +234,7 @@ class Scheduler:
     async def _sweep(self) -> None:
         while True:
             await asyncio.sleep(SWEEP_EVERY)
+            held = len(self.ledger.reservations)
             overdue = self.ledger.expire(time.monotonic())
+            self.metrics.expired.inc(held - len(self.ledger.reservations))
             await asyncio.gather(*(self.binder.settle(r, final=True) for r in overdue))

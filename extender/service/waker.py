@@ -18,6 +18,7 @@ from extender.model.pod import Pod
 from extender.rules.contract import RuleError
 from extender.service.api_backend import is_gone
 from extender.service.backend import Backend
+from extender.service.metrics import Metrics
 
 # All in seconds.
 ROUND = 0.25
@@ -53,9 +54,10 @@ class Refusal:
 
 
 class Waker:
-    def __init__(self, ledger: Ledger, backend: Backend) -> None:
+    def __init__(self, ledger: Ledger, backend: Backend, metrics: Metrics) -> None:
         self._ledger = ledger
         self._backend = backend
+        self._metrics = metrics
         self.refusals: dict[str, Refusal] = {}
 
     def refused(self, pod: Pod, withheld: NodeSet, prospect: Prospect) -> None:
@@ -116,6 +118,7 @@ class Waker:
         refusal.open = False
         try:
             await self._backend.wake(refusal.pod)
+            self._metrics.wakeups.inc()
         except KubeError as error:
             refusal.failures += 1
             refusal.open = not is_gone(error) and refusal.failures < MAX_FAILURES

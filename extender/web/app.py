@@ -1,47 +1,45 @@
-"""The FastAPI application."""
+"""The FastAPI applications."""
 
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import PlainTextResponse
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from extender.model.fields import FieldError
 from extender.service.scheduler import Scheduler
-from extender.web.decoding import MalformedJson
-from extender.web.verbs import PREFIXES, add_verbs, json_response
+from extender.web.guard import Guard
+from extender.web.probes import add_probes
+from extender.web.replies import error_response
+from extender.web.verbs import add_verbs
 
 
-def create_app(scheduler: Scheduler) -> FastAPI:
+def create_app(scheduler: Scheduler, *, loopback_only: bool = True) -> FastAPI:
+    """`loopback_only` says that callers reach it on loopback, so any other Host is refused."""
     app = FastAPI(
         title="kube-extender",
         version=version("kube-extender"),
         summary="The webhooks that kube-scheduler calls. The URL's prefix chooses the mode.",
         redoc_url=None,
     )
-    for mode in PREFIXES:
-        add_verbs(app, scheduler, mode)
+    app.add_middleware(Guard, loopback_only=loopback_only)
+    add_verbs(app, scheduler)
+    add_probes(app, scheduler)
 
-    @app.get("/healthz", tags=["probes"], response_class=PlainTextResponse)
-    async def healthz() -> str:
-        """The process answers."""
-        return "ok"
-
-    @app.get(
-        "/readyz",
-        tags=["probes"],
-        response_class=PlainTextResponse,
-        responses={503: {"description": "Not ready, and why."}},
-    )
-    async def readyz() -> Response:
-        """The cache is synced and current."""
-        reason = scheduler.backend.unready_reason()
-        return PlainTextResponse(reason or "ok", 503 if reason else 200)
+    @app.exception_handler(HTTPException)
+    async def refuse(request: Request, error: HTTPException) -> Response:
+        response = error_response(error.detail, error.status_code)
+        response.headers.update(error.headers or {})
+        return response
 
     @app.exception_handler(ClientDisconnect)
-    @app.exception_handler(MalformedJson)
-    @app.exception_handler(FieldError)
-    async def refuse(request: Request, error: Exception) -> Response:
-        return json_response({"Error": str(error)}, 422 if isinstance(error, FieldError) else 400)
+    async def give_up(request: Request, error: ClientDisconnect) -> Response:
+        return error_response("the body is incomplete", 400)
 
+    return app
+
+
+def create_probe_app(scheduler: Scheduler) -> FastAPI:
+    """For the kubelet and Prometheus, which must not reach the verbs or the status page."""
+    app = FastAPI(openapi_url=None)
+    add_probes(app, scheduler)
     return app

@@ -1,4 +1,4 @@
-"""Request bodies into the service's calls. A bad one raises MalformedJson or FieldError."""
+"""Request bodies into the service's calls. A bad one raises BadBody or FieldError."""
 
 from typing import TypeVar
 
@@ -16,8 +16,15 @@ from extender.web import wire
 M = TypeVar("M", bound=wire.Message)
 
 
-class MalformedJson(Exception):
-    pass
+# A decoded value takes far more memory than its text, so bytes alone are no limit. 5,000 whole
+# nodes have about 4 million.
+MAX_VALUES = 10_000_000
+
+
+class BadBody(Exception):
+    def __init__(self, problem: str, status: int = 400) -> None:
+        super().__init__(problem)
+        self.status = status
 
 
 def decode_call(body: bytes) -> tuple[Call, list[Json] | None]:
@@ -52,10 +59,12 @@ def _pod(raw: Json) -> Pod:
 
 
 def _decode(body: bytes, message: type[M]) -> M:
+    if len(body) > MAX_VALUES and sum(map(body.count, b",[{")) > MAX_VALUES:
+        raise BadBody(f"the body has more than {MAX_VALUES:,} values", 413)
     try:
         return message.model_validate(orjson.loads(body))
     except orjson.JSONDecodeError as error:
-        raise MalformedJson(f"the body is not JSON: {error}") from None
+        raise BadBody(f"the body is not JSON: {error}") from None
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         text = "expected an object" if problem["type"] == "model_type" else problem["msg"]

@@ -4,81 +4,126 @@ Outcomes go out as HTTP 200, because the scheduler discards any other body. The 
 request and return raw bytes: FastAPI's own encoding would cost more than the decision.
 """
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from time import perf_counter
+from typing import Any, NamedTuple
 
-import orjson
 from fastapi import FastAPI, Request, Response
 
+from extender.model.fields import FieldError
 from extender.service.backend import Failure
 from extender.service.scheduler import Filtered, Mode, Scheduler
 from extender.web import wire
-from extender.web.decoding import decode_bind, decode_call, decode_preemption
+from extender.web.decoding import BadBody, decode_bind, decode_call, decode_preemption
 from extender.web.openapi import describe
+from extender.web.replies import error_response, json_response
 
+# Routes are tried in order, and decide mode has the least time to spare.
 PREFIXES = {Mode.DECIDE: "/decide", Mode.ADVISE: ""}
+OUTCOMES = ("ok", "unschedulable", "error", "malformed")
 
 
-def json_response(content: Any, status: int = 200) -> Response:
-    return Response(orjson.dumps(content), status, media_type="application/json")
+class Reply(NamedTuple):
+    content: object
+    outcome: str = "ok"
+    status: int = 200
 
 
-def add_verbs(app: FastAPI, scheduler: Scheduler, mode: Mode) -> None:
-    prefix = PREFIXES[mode]
+Verb = Callable[[Scheduler, Mode, bytes], Awaitable[Reply]]
 
-    @app.post(f"{prefix}/filter", **describe(mode, wire.ExtenderArgs, wire.ExtenderFilterResult))
-    async def filter(request: Request) -> Response:
-        """Advise: every node that fits. Decide: the best one, which is reserved for the pod."""
-        call, sent_nodes = decode_call(await request.body())
+
+async def _filter(scheduler: Scheduler, mode: Mode, body: bytes) -> Reply:
+    """Advise: every node that fits. Decide: the best one, which is reserved for the pod."""
+    call, sent_nodes = decode_call(body)
+    try:
+        filtered, error = await scheduler.filter(call, mode), ""
+    except Failure as failure:
+        filtered, error = Filtered([]), str(failure)
+    nodes = None
+    if sent_nodes is not None:
+        # Whole, because the scheduler passes these same objects on to prioritize.
+        by_name = dict(zip(call.names, sent_nodes, strict=True))
+        nodes = {"items": [by_name[name] for name in filtered.names]}
+    content = {
+        "Nodes": nodes,
+        "NodeNames": None if nodes else filtered.names,
+        "FailedNodes": filtered.failed,
+        "FailedAndUnresolvableNodes": filtered.unresolvable,
+        "Error": error,
+    }
+    return Reply(content, "error" if error else "ok" if filtered.names else "unschedulable")
+
+
+async def _bind(scheduler: Scheduler, mode: Mode, body: bytes) -> Reply:
+    """Check that the pod still fits the node, reserve its room, and write the Binding."""
+    try:
+        await scheduler.bind(decode_bind(body), mode)
+    except Failure as failure:
+        return Reply({"Error": str(failure)}, "error")
+    return Reply({"Error": ""})
+
+
+async def _prioritize(scheduler: Scheduler, mode: Mode, body: bytes) -> Reply:
+    """Scores from 0 to 10. This reply has no place for an error, so a failure is HTTP 503."""
+    call, _ = decode_call(body)
+    try:
+        grade = scheduler.prioritize(call, mode).get
+    except Failure as failure:
+        return Reply({"Error": str(failure)}, "error", 503)
+    return Reply([{"Host": name, "Score": grade(name, 0)} for name in call.names])
+
+
+async def _preempt(scheduler: Scheduler, mode: Mode, body: bytes) -> Reply:
+    """Drop the nodes where the pod would still not fit, and add the victims that it needs."""
+    try:
+        accepted = scheduler.preempt(*decode_preemption(body))
+    except Failure as failure:
+        return Reply({"NodeNameToMetaVictims": {}, "Error": str(failure)}, "error")
+    victims = {
+        node: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations}
+        for node, (uids, violations) in accepted.items()
+    }
+    return Reply({"NodeNameToMetaVictims": victims}, "ok" if victims else "unschedulable")
+
+
+_VERBS: dict[str, tuple[Verb, type[wire.Message], Any]] = {
+    "filter": (_filter, wire.ExtenderArgs, wire.ExtenderFilterResult),
+    "bind": (_bind, wire.ExtenderBindingArgs, wire.ErrorResult),
+    "prioritize": (_prioritize, wire.ExtenderArgs, list[wire.HostPriority]),
+    "preempt": (_preempt, wire.ExtenderPreemptionArgs, wire.ExtenderPreemptionResult),
+}
+
+
+def add_verbs(app: FastAPI, scheduler: Scheduler) -> None:
+    for mode, prefix in PREFIXES.items():
+        for name, (verb, request, reply) in _VERBS.items():
+            app.add_api_route(
+                f"{prefix}/{name}",
+                _endpoint(scheduler, mode, name, verb),
+                methods=["POST"],
+                name=name,
+                description=verb.__doc__,
+                **describe(mode, request, reply),
+            )
+
+
+def _endpoint(
+    scheduler: Scheduler, mode: Mode, name: str, verb: Verb
+) -> Callable[[Request], Awaitable[Response]]:
+    seconds = scheduler.metrics.request_seconds.labels(name, mode)
+    counters = {key: scheduler.metrics.requests.labels(name, mode, key) for key in OUTCOMES}
+
+    async def endpoint(request: Request) -> Response:
+        body = await request.body()
+        started = perf_counter()
         try:
-            filtered, error = await scheduler.filter(call, mode), ""
-        except Failure as failure:
-            filtered, error = Filtered([]), str(failure)
-        nodes = None
-        if sent_nodes is not None:
-            # Whole, because the scheduler passes these same objects on to prioritize.
-            by_name = dict(zip(call.names, sent_nodes, strict=True))
-            nodes = {"items": [by_name[name] for name in filtered.names]}
-        return json_response(
-            {
-                "Nodes": nodes,
-                "NodeNames": None if nodes else filtered.names,
-                "FailedNodes": filtered.failed,
-                "FailedAndUnresolvableNodes": filtered.unresolvable,
-                "Error": error,
-            }
-        )
+            content, outcome, status = await verb(scheduler, mode, body)
+            response = json_response(content, status)
+        except (BadBody, FieldError) as error:
+            status = error.status if isinstance(error, BadBody) else 422
+            outcome, response = "malformed", error_response(str(error), status)
+        counters[outcome].inc()
+        seconds.observe(perf_counter() - started)
+        return response
 
-    @app.post(f"{prefix}/bind", **describe(mode, wire.ExtenderBindingArgs, wire.ErrorResult))
-    async def bind(request: Request) -> Response:
-        """Check that the pod still fits the node, reserve its room, and write the Binding."""
-        try:
-            await scheduler.bind(decode_bind(await request.body()), mode)
-        except Failure as failure:
-            return json_response({"Error": str(failure)})
-        return json_response({"Error": ""})
-
-    @app.post(f"{prefix}/prioritize", **describe(mode, wire.ExtenderArgs, list[wire.HostPriority]))
-    async def prioritize(request: Request) -> Response:
-        """Scores from 0 to 10. This reply has no place for an error, so a failure is HTTP 503."""
-        call, _ = decode_call(await request.body())
-        try:
-            grade = scheduler.prioritize(call, mode).get
-        except Failure as failure:
-            return json_response({"Error": str(failure)}, 503)
-        return json_response([{"Host": name, "Score": grade(name, 0)} for name in call.names])
-
-    @app.post(
-        f"{prefix}/preempt",
-        **describe(mode, wire.ExtenderPreemptionArgs, wire.ExtenderPreemptionResult),
-    )
-    async def preempt(request: Request) -> Response:
-        """Drop the nodes where the pod would still not fit, and add the victims that it needs."""
-        try:
-            accepted = scheduler.preempt(*decode_preemption(await request.body()))
-        except Failure as failure:
-            return json_response({"NodeNameToMetaVictims": {}, "Error": str(failure)})
-        victims = {
-            node: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations}
-            for node, (uids, violations) in accepted.items()
-        }
-        return json_response({"NodeNameToMetaVictims": victims})
+    return endpoint
