@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from extender.engine.policy import Policy
 
 Kubeconfig = Annotated[
     Path | None,
@@ -30,6 +33,15 @@ PolicyFile = Annotated[
         help="A scheduler Policy that chooses the rules. By default, kube-scheduler 1.34's.",
     ),
 ]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--plugin",
+        metavar="FILE.py",
+        envvar="EXTENDER_PLUGIN",
+        help="A Python file with your own rules. May be given several times.",
+    ),
+]
 Provider = Annotated[
     str,
     typer.Option(
@@ -39,3 +51,11 @@ Provider = Annotated[
     ),
 ]
 DEFAULT_PROVIDER = "DefaultProvider"
+
+
+def chosen_policy(policy_file: Path | None, plugins: list[Path] | None, provider: str) -> "Policy":
+    """The rules that these options ask for. Raises InputError."""
+    from extender.config.plugins import load_plugins
+    from extender.config.policy_file import load_policy
+
+    return load_policy(policy_file, load_plugins(plugins or ()), provider)

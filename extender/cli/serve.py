@@ -12,6 +12,7 @@ def serve(
     kubeconfig: options.Kubeconfig = None,
     snapshot: options.Snapshot = None,
     policy_file: options.PolicyFile = None,
+    plugins: options.Plugins = None,
     provider: options.Provider = options.DEFAULT_PROVIDER,
     host: Annotated[str, typer.Option(envvar="EXTENDER_HOST")] = "127.0.0.1",
     port: Annotated[int, typer.Option(envvar="EXTENDER_PORT", min=0, max=65535)] = 8888,
@@ -21,10 +22,8 @@ def serve(
 
     from extender.cli.logs import configure_logs
     from extender.cli.serving import serve_until_stopped
-    from extender.config.policy_file import load_policy
-    from extender.engine.registry import Registry
 
     configure_logs()
     with one_line_errors():
-        policy = load_policy(policy_file, Registry(), provider)
+        policy = options.chosen_policy(policy_file, plugins, provider)
         uvloop.run(serve_until_stopped(kubeconfig, snapshot, policy, host, port))

@@ -17,6 +17,7 @@ from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
 from extender.service.api_backend import ApiBackend
 from extender.service.backend import Backend
+from extender.service.outside_data import BackendWithData, Refresher
 from extender.service.scheduler import Scheduler
 from extender.service.snapshot import SnapshotBackend, load_snapshot
 from extender.web.app import create_app
@@ -38,6 +39,7 @@ async def serve_until_stopped(
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(host, port, loopback_only=not snapshot))
         backend: Backend
+        client = None
         if snapshot:
             ledger = load_snapshot(snapshot)
             backend = SnapshotBackend(ledger)
@@ -46,6 +48,8 @@ async def serve_until_stopped(
             log.info("connected", server=client.server, version=await client.version())
             ledger = Ledger()
             backend = ApiBackend(client, ledger, policy)
+        if policy.outside_data:
+            backend = BackendWithData(backend, Refresher(policy.outside_data, ledger, client))
         scheduler = Scheduler(ledger, policy, backend)
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -77,8 +77,14 @@ class Engine:
     def annotations(self, pod: Pod, node: NodeState) -> FrozenMap[str]:
         """What the rules want the pod to carry if it goes to that node."""
         chosen: dict[str, str] = {}
-        for name, rule in self.policy.predicates:
-            chosen |= self.call(name, 1, rule.annotate, pod, node, self.cluster)
+        # With the nominees there, so that a rule does not hand out what is being held for them.
+        with self.cluster.supposing(added=self._nominees(pod, node.bit).get(node.bit, ())):
+            for name, rule in self.policy.predicates:
+                wanted = self.call(name, 1, rule.annotate, pod, node, self.cluster)
+                for key, value in wanted.items():
+                    if chosen.setdefault(key, value) != value:
+                        problem = f"another rule gave the annotation {key} a different value"
+                        raise RuleError({f"rule {name} failed: {problem}": 1})
         return FrozenMap(chosen) if chosen else EMPTY
 
     def call(self, name: str, nodes: NodeSet, method: Callable[..., T], *args: object) -> T:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from extender.engine import builtin
 from extender.engine.registry import R, Registration, Registry
 from extender.engine.spec import PolicySpec, RuleChoice
 from extender.model.fields import FieldError
 from extender.rules.contract import Predicate, Priority
+from extender.rules.user.outside import OutsideData
 
 
 class NamedPredicate(NamedTuple):
@@ -28,6 +29,8 @@ class Policy:
     predicates: tuple[NamedPredicate, ...]
     priorities: tuple[WeightedPriority, ...]
     always_check_all: bool = False
+    outside_data: tuple[OutsideData[Any], ...] = ()
+    """What the plugins need to have refreshed."""
 
     @property
     def kinds(self) -> frozenset[str]:
@@ -44,7 +47,7 @@ def build_policy(
 ) -> Policy:
     """Raises FieldError, with a path into the Policy file, for a name or argument that is wrong."""
     if provider not in builtin.PROVIDER_WEIGHTS:
-        raise FieldError(_unknown("provider", provider, builtin.PROVIDER_WEIGHTS))
+        raise FieldError(unknown("provider", provider, builtin.PROVIDER_WEIGHTS))
     predicates, priorities = spec.predicates, spec.priorities
     if predicates is None:
         predicates = _defaults(dict.fromkeys(builtin.DEFAULT_PREDICATES, 1), registry.predicates)
@@ -54,6 +57,7 @@ def build_policy(
         _predicates(predicates, registry),
         _priorities(priorities, registry, spec.hard_pod_affinity_weight),
         spec.always_check_all,
+        tuple(registry.outside_data),
     )
 
 
@@ -119,10 +123,10 @@ def _custom(
         if kind in by_argument:
             return by_argument[kind](**argument)
         if get_close_matches(kind, by_argument, n=1, cutoff=0.75):
-            raise FieldError(_unknown("argument", kind, by_argument), "argument", kind)
-    raise FieldError(_unknown("rule", choice.name, [*builtin_names, *registered]), "name")
+            raise FieldError(unknown("argument", kind, by_argument), "argument", kind)
+    raise FieldError(unknown("rule", choice.name, [*builtin_names, *registered]), "name")
 
 
-def _unknown(what: str, name: str, known: Collection[str]) -> str:
+def unknown(what: str, name: str, known: Collection[str]) -> str:
     nearest = get_close_matches(name, sorted(known), n=1, cutoff=0.5)
     return f"unknown {what} {name!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")

@@ -5,6 +5,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from extender.engine import builtin
 from extender.rules.contract import Predicate, Priority
+from extender.rules.user.outside import OutsideData
 
 R = TypeVar("R", Predicate, Priority)
 
@@ -20,6 +21,7 @@ class Registry:
     def __init__(self) -> None:
         self.predicates: dict[str, Registration[Predicate]] = {}
         self.priorities: dict[str, Registration[Priority]] = {}
+        self.outside_data: list[OutsideData[Any]] = []
 
     def add_predicate(self, name: str, registration: Registration[Predicate]) -> None:
         if name in self.predicates or name in builtin.PREDICATE_NAMES:
