@@ -1,0 +1,19 @@
+import pytest
+
+from extender.service import binder, preemptor, scheduler, waker
+
+
+class Clock:
+    now = 1000.0
+
+    def monotonic(self):
+        return self.now
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Stands still until a test moves `now`."""
+    clock = Clock()
+    for module in (binder, preemptor, scheduler, waker):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
