@@ -6,7 +6,8 @@ import orjson
 import structlog
 
 
-def configure_logs(level: int = logging.INFO) -> None:
+def configure_logs(level_name: str = "info") -> None:
+    level = logging.getLevelNamesMapping()[level_name.upper()]
     shared: list[structlog.typing.Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),

@@ -1,11 +1,20 @@
 """extender serve"""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
 from extender.cli import options
 from extender.cli.failure import one_line_errors
+
+
+def _port(envvar: str, help: str) -> object:
+    return typer.Option(metavar="PORT", envvar=envvar, min=0, max=65535, help=help)
+
+
+def _file(envvar: str, help: str) -> object:
+    return typer.Option(metavar="FILE", envvar=envvar, help=help)
 
 
 def serve(
@@ -14,16 +23,58 @@ def serve(
     policy_file: options.PolicyFile = None,
     plugins: options.Plugins = None,
     provider: options.Provider = options.DEFAULT_PROVIDER,
-    host: Annotated[str, typer.Option(envvar="EXTENDER_HOST")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(envvar="EXTENDER_PORT", min=0, max=65535)] = 8888,
+    host: Annotated[
+        str,
+        typer.Option(envvar="EXTENDER_HOST", help="With a cluster: loopback, or else mutual TLS."),
+    ] = "127.0.0.1",
+    port: Annotated[int, _port("EXTENDER_PORT", "For the verbs and the status page.")] = 8888,
+    tls_cert_file: Annotated[
+        Path | None, _file("EXTENDER_TLS_CERT_FILE", "The server's certificate chain.")
+    ] = None,
+    tls_key_file: Annotated[Path | None, _file("EXTENDER_TLS_KEY_FILE", "Its private key.")] = None,
+    tls_client_ca_file: Annotated[
+        Path | None,
+        _file(
+            "EXTENDER_TLS_CLIENT_CA_FILE", "Only callers with a certificate from this CA get in."
+        ),
+    ] = None,
+    metrics_host: Annotated[
+        str, typer.Option(envvar="EXTENDER_METRICS_HOST", help="For --metrics-port.")
+    ] = "127.0.0.1",
+    metrics_port: Annotated[
+        int | None,
+        _port("EXTENDER_METRICS_PORT", "A second port, with only /healthz, /readyz and /metrics."),
+    ] = None,
+    max_watch_age: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            envvar="EXTENDER_MAX_WATCH_AGE",
+            min=20,  # A healthy watch on a quiet kind is silent for up to 15.
+            help="After this long out of touch with the API server, answer with an Error.",
+        ),
+    ] = 45,
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"],
+        typer.Option(envvar="EXTENDER_LOG_LEVEL", help="debug logs every bind."),
+    ] = "info",
 ) -> None:
     """Answer kube-scheduler's calls."""
     import uvloop
 
+    from extender.cli.listeners import open_listeners
     from extender.cli.logs import configure_logs
     from extender.cli.serving import serve_until_stopped
 
-    configure_logs()
-    with one_line_errors():
+    configure_logs(log_level)
+    with (
+        one_line_errors(),
+        open_listeners(
+            verbs=(host, port),
+            metrics=None if metrics_port is None else (metrics_host, metrics_port),
+            tls_files=(tls_cert_file, tls_key_file, tls_client_ca_file),
+            controls_a_cluster=not snapshot,
+        ) as listeners,
+    ):
         policy = options.chosen_policy(policy_file, plugins, provider)
-        uvloop.run(serve_until_stopped(kubeconfig, snapshot, policy, host, port))
+        uvloop.run(serve_until_stopped(kubeconfig, snapshot, policy, listeners, max_watch_age))

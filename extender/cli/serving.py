@@ -2,15 +2,14 @@
 
 import asyncio
 import gc
-import ipaddress
 import signal
-import socket
 from contextlib import AsyncExitStack
 from pathlib import Path
 
 import structlog
 
 from extender.cache.ledger import Ledger
+from extender.cli.listeners import Listeners
 from extender.config.errors import InputError
 from extender.engine.policy import Policy
 from extender.kube.client import KubeClient
@@ -20,8 +19,8 @@ from extender.service.backend import Backend
 from extender.service.outside_data import BackendWithData, Refresher
 from extender.service.scheduler import Scheduler
 from extender.service.snapshot import SnapshotBackend, load_snapshot
-from extender.web.app import create_app
-from extender.web.server import listen, serving, url_of
+from extender.web.app import create_app, create_probe_app
+from extender.web.server import serving, url_of
 
 # The cache is millions of long-lived objects without cycles, and a full collection would walk them
 # all while the scheduler waits.
@@ -31,13 +30,16 @@ log = structlog.get_logger()
 
 
 async def serve_until_stopped(
-    kubeconfig: Path | None, snapshot: Path | None, policy: Policy, host: str, port: int
+    kubeconfig: Path | None,
+    snapshot: Path | None,
+    policy: Policy,
+    listeners: Listeners,
+    max_watch_age: float,
 ) -> None:
     if kubeconfig and snapshot:
         raise InputError("give --kubeconfig or --snapshot, not both")
     gc.set_threshold(*GC_THRESHOLDS)
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(_listen(host, port, loopback_only=not snapshot))
         backend: Backend
         client = None
         if snapshot:
@@ -47,7 +49,7 @@ async def serve_until_stopped(
             client = await stack.enter_async_context(KubeClient(await load_credentials(kubeconfig)))
             log.info("connected", server=client.server, version=await client.version())
             ledger = Ledger()
-            backend = ApiBackend(client, ledger, policy)
+            backend = ApiBackend(client, ledger, policy, max_watch_age)
         if policy.outside_data:
             backend = BackendWithData(backend, Refresher(policy.outside_data, ledger, client))
         scheduler = Scheduler(ledger, policy, backend)
@@ -55,24 +57,16 @@ async def serve_until_stopped(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await stack.enter_async_context(scheduler.running())
-        await stack.enter_async_context(serving(create_app(scheduler), listener))
-        log.info("listening", url=url_of(listener))
+        if listeners.metrics:
+            await stack.enter_async_context(serving(create_probe_app(scheduler), listeners.metrics))
+        # A browser has no client certificate, so under TLS the Host may be any name.
+        app = create_app(scheduler, loopback_only=listeners.on_loopback and not listeners.tls)
+        await stack.enter_async_context(serving(app, listeners.verbs, listeners.tls))
+        log.info("listening", url=url_of(listeners.verbs, "https" if listeners.tls else "http"))
         announcer = asyncio.create_task(_announce_ready(scheduler))
         await stop.wait()
         announcer.cancel()
         log.info("stopping")
-
-
-def _listen(host: str, port: int, *, loopback_only: bool) -> socket.socket:
-    try:
-        addresses = [info[4][0] for info in socket.getaddrinfo(host or "0.0.0.0", port)]
-        if loopback_only and not all(ipaddress.ip_address(a).is_loopback for a in addresses):
-            raise InputError(
-                f"will not listen on {host}: whoever can call the extender can place and evict pods"
-            )
-        return listen(host, port)
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot listen on {host}:{port}: {error}") from None
 
 
 async def _announce_ready(scheduler: Scheduler) -> None:

@@ -17,19 +17,13 @@ from extender.model.pod import PREEMPTION_REASON, Pod, parse_pod
 from extender.service.stores import stores_for
 
 WAKE_ANNOTATION = "kube-extender.io/woken-at"
-# Seconds. A healthy watch on a quiet kind is silent for up to 15.
-DEFAULT_MAX_WATCH_AGE = 45.0
 # Preemption reads budgets whatever the rules are.
 ALWAYS_WATCHED = frozenset(["Node", "Pod", "PodDisruptionBudget"])
 
 
 class ApiBackend:
     def __init__(
-        self,
-        client: KubeClient,
-        ledger: Ledger,
-        policy: Policy,
-        max_watch_age: float = DEFAULT_MAX_WATCH_AGE,
+        self, client: KubeClient, ledger: Ledger, policy: Policy, max_watch_age: float
     ) -> None:
         self._client = client
         self._max_watch_age = max_watch_age

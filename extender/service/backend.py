@@ -1,8 +1,10 @@
 """What the service needs from a cluster, be it a real one or a snapshot."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from extender.cache.ledger import Reservation
+from extender.kube.watch import Watcher
 from extender.model.pod import Pod
 
 
@@ -12,6 +14,9 @@ class Failure(Exception):
 
 class Backend(Protocol):
     """Calls that reach the cluster raise KubeError when they fail."""
+
+    @property
+    def watchers(self) -> Sequence[Watcher]: ...
 
     async def feed(self) -> None:
         """Keep the ledger current, until cancelled."""

@@ -37,6 +37,8 @@ def load_objects(ledger: Ledger, objects: Iterable[Located]) -> None:
 
 
 class SnapshotBackend:
+    watchers = ()
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 

@@ -9,7 +9,6 @@ from prometheus_client import CONTENT_TYPE_LATEST, Metric, ProcessCollector, gen
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import CollectorRegistry
 
-from extender.service.api_backend import ApiBackend
 from extender.service.scheduler import Scheduler
 
 
@@ -80,7 +79,7 @@ class _State:
             "extender_watch_age_seconds", "Time since a kind was known current.", labels=["kind"]
         )
         relists = CounterMetricFamily("extender_relists", "Lists after the first.", labels=["kind"])
-        for watcher in backend.watchers if isinstance(backend, ApiBackend) else ():
+        for watcher in backend.watchers:
             if watcher.synced:
                 ages.add_metric([watcher.resource.kind], time.monotonic() - watcher.last_contact)
                 relists.add_metric([watcher.resource.kind], watcher.relists)
