@@ -10,8 +10,10 @@ from pathlib import Path
 PACKAGES = {
     "1.34": {"kubernetes": "kubernetes-server==1.34.3", "etcd": "etcd==3.4.16"},
     "1.22": {"kubernetes": "kubernetes-server==1.22.4", "etcd": "etcd==3.4.16"},
+    "1.21": {"kubernetes": "kubernetes-server==1.21.2"},  # the policy overlay's scheduler
     "1.9": {"kubernetes": "kubernetes==1.9.8", "etcd": "etcd==3.2.21"},
 }
+KUBECTL = "kubernetes-client==1.34.3"
 
 
 class NoBuild(Exception):
@@ -22,6 +24,10 @@ def binary(version, name):
     """The path of etcd, kube-apiserver or kube-scheduler for a Kubernetes version."""
     package = PACKAGES[version]["etcd" if name == "etcd" else "kubernetes"]
     return _installed(package) / "bin" / name
+
+
+def kubectl():
+    return _installed(KUBECTL) / "bin" / "kubectl"
 
 
 def _installed(package):

@@ -1,34 +1,43 @@
 """The real kube-scheduler, run against a ControlPlane."""
 
 import http.client
+import ssl
 from contextlib import closing
+from types import MappingProxyType
 
 import orjson
 
 from tests.live.binaries import binary
+from tests.live.manifests import SCHEDULER_PORT
 from tests.live.process import Process, free_port
 
 CONFIG_VERSIONS = {"1.34": "v1", "1.22": "v1beta2"}
 RATE_LIMIT = 10_000
 
 
-class Scheduler(Process):
-    def __init__(self, plane, config, policy, verbosity, flags):
-        self._plane = plane
-        self.port = free_port()
-        self._directory = plane.directory / f"scheduler-{self.port}"
-        self._directory.mkdir()
-        profiles = (config or {}).get("profiles") or [{}]
-        named = [flag.partition("=")[2] for flag in flags if flag.startswith("--scheduler-name=")]
-        self.name = named[-1] if named else profiles[0].get("schedulerName", "default-scheduler")
-        command = [
-            binary(plane.version, "kube-scheduler"),
-            f"--v={verbosity}",
-            *self._serving_flags(),
-            *self._configuration_flags(config, policy),
-            *flags,
-        ]
-        super().__init__(command, self._directory / "scheduler.log")
+def samples(metrics):
+    """Every sample, keyed by its name and labels as Prometheus writes them."""
+    lines = (line for line in metrics.splitlines() if line and not line.startswith("#"))
+    return {series: float(value) for series, _, value in (line.rpartition(" ") for line in lines)}
+
+
+def unverified_tls():
+    """As a kubelet's probe connects: by default a scheduler signs its own certificate."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
+def on_loopback(config):
+    """With a configuration file, 1.22 ignores --port=0 and listens on every interface."""
+    address = f"127.0.0.1:{free_port()}"
+    return config | {"healthzBindAddress": address, "metricsBindAddress": address}
+
+
+class _Scheduler(Process):
+    """Subclasses set `_plane`, `port` and `name`."""
+
+    _headers = MappingProxyType({})
 
     def wait_until_scheduling(self):
         if self._plane.version == "1.34":
@@ -49,22 +58,50 @@ class Scheduler(Process):
             self._plane.delete("Pod", name)
 
     def metrics(self):
-        """Every sample, keyed by its name and labels as Prometheus writes them."""
-        lines = self._get("/metrics")[1].splitlines()
-        samples = (line.rpartition(" ") for line in lines if line and not line.startswith("#"))
-        return {series: float(value) for series, _, value in samples}
+        return samples(self._get("/metrics")[1])
 
     def _get(self, path):
         if self._plane.version == "1.9":
             connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
         else:
             connection = http.client.HTTPSConnection(
-                "127.0.0.1", self.port, context=self._plane.tls, timeout=30
+                "127.0.0.1", self.port, context=unverified_tls(), timeout=30
             )
         with closing(connection):
-            connection.request("GET", path)
+            connection.request("GET", path, headers=self._headers)
             reply = connection.getresponse()
             return reply.status, reply.read().decode()
+
+
+class ReplicaScheduler(_Scheduler):
+    """As the manifests run it."""
+
+    def __init__(self, replica):
+        self._plane, self.name = replica.plane, replica.scheduler_name
+        self.port = replica.ports[SCHEDULER_PORT]
+        self._headers = {"Authorization": f"Bearer {self._plane.token}"}
+        super().__init__(replica.scheduler_command(), replica.directory / "scheduler.log")
+
+
+class Scheduler(_Scheduler):
+    """With an administrator's rights, no Lease and no rate limit."""
+
+    def __init__(self, plane, config, policy, verbosity, flags):
+        self._plane = plane
+        self.port = free_port()
+        self._directory = plane.directory / f"scheduler-{self.port}"
+        self._directory.mkdir()
+        profiles = (config or {}).get("profiles") or [{}]
+        named = [flag.partition("=")[2] for flag in flags if flag.startswith("--scheduler-name=")]
+        self.name = named[-1] if named else profiles[0].get("schedulerName", "default-scheduler")
+        command = [
+            binary(plane.version, "kube-scheduler"),
+            f"--v={verbosity}",
+            *self._serving_flags(),
+            *self._configuration_flags(config, policy),
+            *flags,
+        ]
+        super().__init__(command, self._directory / "scheduler.log")
 
     def _serving_flags(self):
         if self._plane.version == "1.9":
@@ -95,6 +132,8 @@ class Scheduler(Process):
             "kind": "KubeSchedulerConfiguration",
             "leaderElection": {"leaderElect": False},
         } | (config or {})
+        if version == "1.22":
+            config = on_loopback(config)
         connection = {"kubeconfig": kubeconfig, "qps": RATE_LIMIT, "burst": RATE_LIMIT}
         config["clientConnection"] = connection | config.get("clientConnection", {})
         return [f"--config={self._write('config.json', config)}"]

@@ -1,0 +1,112 @@
+# Two pairs of kube-scheduler and extender. The scheduler's Lease picks the pair that works.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kube-extender
+  namespace: kube-extender
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-extender
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: kube-extender
+    spec:
+      schedulerName: default-scheduler # never our own: nothing could place the first replica
+      serviceAccountName: kube-extender
+      priorityClassName: kube-extender
+      enableServiceLinks: false # a Service named extender would set EXTENDER_PORT
+      terminationGracePeriodSeconds: 40 # the extender finishes its binds within 25
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: kube-extender
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+      # A sidecar: the scheduler starts once this has synced, and stops before this does.
+      - name: extender
+        restartPolicy: Always
+        image: kube-extender:0.1.0
+        args:
+        - serve
+        - --port=8888 # on loopback, for the scheduler alone
+        - --metrics-host=$(POD_IP)
+        - --metrics-port=8889
+        env:
+        - name: POD_IP
+          valueFrom:
+            fieldRef: {fieldPath: status.podIP}
+        ports:
+        - {name: metrics, containerPort: 8889}
+        startupProbe: # ten minutes for the first sync
+          httpGet: {path: /readyz, port: 8889}
+          periodSeconds: 2
+          timeoutSeconds: 2
+          failureThreshold: 300
+        readinessProbe:
+          httpGet: {path: /readyz, port: 8889}
+          periodSeconds: 5
+          timeoutSeconds: 3
+        livenessProbe: # not /readyz: a stale cache recovers without a restart
+          httpGet: {path: /healthz, port: 8889}
+          periodSeconds: 10
+          timeoutSeconds: 5
+        resources:
+          requests: {cpu: 250m, memory: 256Mi}
+          limits: {memory: 2Gi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+      containers:
+      - name: kube-scheduler
+        image: registry.k8s.io/kube-scheduler:v1.34.3
+        command: [kube-scheduler]
+        args:
+        - --config=/etc/kube-scheduler/config.yaml
+        - --leader-elect-resource-namespace=kube-extender
+        - --bind-address=$(POD_IP)
+        - --secure-port=10259
+        - --authentication-skip-lookup=true # tokens only, so it needs nothing from kube-system
+        env:
+        - name: POD_IP
+          valueFrom:
+            fieldRef: {fieldPath: status.podIP}
+        ports:
+        - {name: scheduler, containerPort: 10259}
+        # This watches the extender, so that a scheduler without one is stopped and frees the
+        # Lease. Add no startup probe: a restarted scheduler could hold the Lease for that long.
+        livenessProbe:
+          httpGet: {path: /readyz, port: 8889}
+          periodSeconds: 3
+          timeoutSeconds: 3
+          failureThreshold: 3
+        readinessProbe:
+          httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+          periodSeconds: 5
+          timeoutSeconds: 3
+        resources:
+          requests: {cpu: 100m, memory: 256Mi}
+          limits: {memory: 4Gi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        volumeMounts:
+        - {name: scheduler-config, mountPath: /etc/kube-scheduler, readOnly: true}
+      volumes:
+      - name: scheduler-config
+        configMap: {name: kube-extender-scheduler}

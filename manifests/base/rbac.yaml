@@ -1,0 +1,117 @@
+# A pod has one service account, so both containers hold both roles. The built-in
+# system:kube-scheduler role is not used: it could take over the default scheduler's Lease.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kube-extender
+  namespace: kube-extender
+---
+# All that `extender serve` needs, wherever it runs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-extender
+rules:
+- apiGroups: [""]
+  resources:
+  - namespaces
+  - nodes
+  - persistentvolumeclaims
+  - persistentvolumes
+  - pods
+  - replicationcontrollers
+  - services
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [replicasets, statefulsets]
+  verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [pods/binding]
+  verbs: [create]
+# Nominations and wake-ups.
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+# Preemption deletes pods: the extender's in decide mode, kube-scheduler's in advise mode.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+---
+# What kube-scheduler needs on top of that.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-extender-scheduler
+rules:
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+# VolumeBinding.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims, persistentvolumes]
+  verbs: [update]
+# DynamicResources.
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, resourceslices]
+  verbs: [list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims]
+  verbs: [get, list, watch, patch, update]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims/status]
+  verbs: [patch, update]
+# To check who reads its /metrics.
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-extender-lease
+  namespace: kube-extender
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [kube-extender]
+  verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-extender
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-extender}
+subjects:
+- {kind: ServiceAccount, name: kube-extender, namespace: kube-extender}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-extender-scheduler
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-extender-scheduler}
+subjects:
+- {kind: ServiceAccount, name: kube-extender, namespace: kube-extender}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-extender-lease
+  namespace: kube-extender
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-extender-lease}
+subjects:
+- {kind: ServiceAccount, name: kube-extender, namespace: kube-extender}

@@ -1,0 +1,17 @@
+# For rules that read live usage. Leave it out if yours do not.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-extender-rules
+rules:
+- apiGroups: [metrics.k8s.io]
+  resources: [nodes, pods]
+  verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-extender-rules
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-extender-rules}
+subjects:
+- {kind: ServiceAccount, name: kube-extender, namespace: kube-extender}

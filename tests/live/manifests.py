@@ -1,0 +1,123 @@
+"""The manifests, rendered by kubectl, and what a kubelet would make of their pod."""
+
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import orjson
+import yaml
+
+from tests.live.binaries import binary, kubectl
+from tests.live.process import free_port
+
+MANIFESTS = Path(__file__).parents[2] / "manifests"
+NAME = "kube-extender"  # of the namespace, the service account, the Lease and the scheduler
+ACCOUNT = f"system:serviceaccount:{NAME}:{NAME}"
+VERBS_PORT, PROBES_PORT, SCHEDULER_PORT = 8888, 8889, 10259
+
+
+def run_kubectl(*arguments, plane=None, stdin=None):
+    cluster = (
+        [f"--kubeconfig={plane.kubeconfig}", f"--cache-dir={plane.directory}"] if plane else []
+    )
+    command = [kubectl(), *cluster, *arguments]
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@cache
+def rendered(overlay):
+    return run_kubectl("kustomize", MANIFESTS / "overlays" / overlay).stdout
+
+
+def objects(overlay, *kinds):
+    every = yaml.load_all(rendered(overlay), yaml.CSafeLoader)
+    return [obj for obj in every if obj["kind"] in kinds]
+
+
+def pod_template(overlay):
+    return objects(overlay, "Deployment")[0]["spec"]["template"]
+
+
+@cache
+def account_token(plane):
+    """Install the service account with its roles, and give a token of its own."""
+    kinds = "Namespace ServiceAccount Role RoleBinding ClusterRole ClusterRoleBinding".split()
+    access = yaml.safe_dump_all(objects("decide", *kinds))
+    run_kubectl("apply", "--validate=false", "-f", "-", plane=plane, stdin=access)
+    path = plane.path("ServiceAccount", f"{NAME}/token", NAME)
+    return plane.request("POST", path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
+
+
+def free_lease(plane):
+    """A killed scheduler leaves its Lease behind, and the next would wait for it."""
+    if plane.get("Lease", NAME, NAME):
+        plane.delete("Lease", NAME, NAME)
+
+
+class Replica:
+    """One pod's command lines and files. Its address, ports, paths and credentials are local.
+
+    The extender may reach the API server at another `server` address, such as a proxy's.
+    """
+
+    def __init__(self, plane, overlay, *, server=None):
+        self.plane = plane
+        self.ports = {port: free_port() for port in (VERBS_PORT, PROBES_PORT, SCHEDULER_PORT)}
+        self.directory = plane.directory / f"replica-{self.ports[VERBS_PORT]}"
+        token = account_token(plane)
+        self._scheduler_kubeconfig = plane.kubeconfig_for(token=token)
+        self._extender_kubeconfig = plane.kubeconfig_for(server, token)
+        spec = pod_template(overlay)["spec"]
+        assert spec["serviceAccountName"] == NAME
+        self.containers = {
+            c["name"]: c for c in spec.get("initContainers", []) + spec["containers"]
+        }
+        self._mount(spec["volumes"], objects(overlay, "ConfigMap"))
+        self.release = re.search(r":v(1\.\d+)", self.containers["kube-scheduler"]["image"])[1]
+        self.scheduler_name = NAME
+        self._config_file = self.directory / "etc/kube-scheduler/config.yaml"
+        if self._config_file.exists():
+            self.configure(yaml.safe_load(self._config_file.read_text()))
+
+    def configure(self, config):
+        """Give the scheduler another configuration than the overlay's."""
+        self.config = config
+        self.scheduler_name = config["profiles"][0]["schedulerName"]
+        config.setdefault("clientConnection", {})["kubeconfig"] = str(self._scheduler_kubeconfig)
+        self._config_file.write_bytes(orjson.dumps(config))
+
+    def extender_arguments(self):
+        """Those after `serve`."""
+        command, *arguments = self._arguments("extender")
+        assert command == "serve"
+        return [*arguments, "--kubeconfig", self._extender_kubeconfig]
+
+    def scheduler_command(self):
+        (program,) = self.containers["kube-scheduler"]["command"]
+        # In a pod, each of these is the service account by default.
+        uses = ("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig")
+        credentials = [f"--{use}={self._scheduler_kubeconfig}" for use in uses]
+        return [binary(self.release, program), *self._arguments("kube-scheduler"), *credentials]
+
+    def _arguments(self, name):
+        container = self.containers[name]
+        assert [variable["name"] for variable in container["env"]] == ["POD_IP"]
+        return [self._localise(argument) for argument in container["args"]]
+
+    def _localise(self, text):
+        ports = "|".join(map(str, self.ports))
+        text = re.sub(rf"\b({ports})\b", lambda port: str(self.ports[int(port[0])]), text)
+        return text.replace("$(POD_IP)", "127.0.0.1").replace("=/etc/", f"={self.directory}/etc/")
+
+    def _mount(self, volumes, config_maps):
+        files = {each["metadata"]["name"]: each["data"] for each in config_maps}
+        sources = {volume["name"]: files[volume["configMap"]["name"]] for volume in volumes}
+        for container in self.containers.values():
+            for mount in container.get("volumeMounts", []):
+                folder = self.directory / mount["mountPath"].lstrip("/")
+                folder.mkdir(parents=True)
+                for name, text in sources[mount["name"]].items():
+                    (folder / name).write_text(self._localise(text))
