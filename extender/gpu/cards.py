@@ -30,7 +30,8 @@ class Cards(NamedTuple):
             idle = [index for index, free in enumerate(self.free) if free == self.size]
             fits = len(idle) >= need.whole_cards and need.memory <= need.whole_cards * self.size
             return idle[: need.whole_cards] if fits else ()
-        roomy = [free for free in self.free if free >= need.memory]
+        memory = need.memory
+        roomy = [free for free in self.free if free >= memory]
         return (self.free.index(min(roomy)),) if roomy else ()
 
     def taking(self, need: Need, indexes: Sequence[int]) -> "Cards":
@@ -38,6 +39,9 @@ class Cards(NamedTuple):
         for index in indexes:
             free[index] = 0 if need.whole_cards else max(0, free[index] - need.memory)
         return Cards(self.size, tuple(free))
+
+    def in_order(self) -> "Cards":
+        return Cards(self.size, tuple(sorted(self.free)))
 
 
 class Accounts:

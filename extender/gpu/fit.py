@@ -1,6 +1,7 @@
 """SharedGpuFits: a pod's GPU memory must fit on one card, which it is then given."""
 
 import time
+from functools import lru_cache
 
 from extender import Node, Pod, predicate
 from extender.gpu.cards import COUNT, MEMORY, PREFIX, Accounts
@@ -15,12 +16,13 @@ class SharedGpuFits:
     def __init__(self, memory: str = MEMORY, count: str = COUNT, prefix: str = PREFIX) -> None:
         self._accounts = Accounts(memory, count, prefix)
         self._prefix = prefix
+        self._need = lru_cache(maxsize=1)(self._accounts.need)  # Once a decision, not once a node.
 
     def applies(self, pod: Pod) -> bool:
         return bool(self._accounts.need(pod))
 
     def __call__(self, pod: Pod, node: Node) -> str | None:
-        need, cards = self._accounts.need(pod), self._accounts.cards(node)
+        need, cards = self._need(pod), self._accounts.cards(node)
         if not need or cards.choose(need):
             return None
         if not cards.free:

@@ -1,7 +1,9 @@
 """Fits a user's rule, which judges one node, to the engine's contract, which judges sets."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
+from types import NoneType
 from typing import Any, TypeVar
 
 from extender.cache.cluster import Cluster
@@ -13,7 +15,7 @@ from extender.model.pod import Pod
 from extender.rules.contract import MAX_SCORE, Predicate, Priority, Rejections
 from extender.rules.user.answers import checked_annotations, checked_reason, checked_score
 from extender.rules.user.declarations import Declaration
-from extender.rules.user.faults import Faults
+from extender.rules.user.faults import Faults, WrongAnswer
 from extender.rules.user.node_views import view_after_evictions, views_of
 from extender.rules.user.outside import OutsideData
 from extender.rules.user.views import Node
@@ -22,9 +24,10 @@ T = TypeVar("T")
 
 # Reasons that vary by node would fill the cache, and by attempt would make the scheduler spin.
 MAX_REASONS = 100
+_SCORES = frozenset(range(MAX_SCORE + 1))
 
 
-class _UserRule:
+class _UserRule(ABC):
     def __init__(self, declaration: Declaration, arguments: Mapping[str, Any]) -> None:
         self._declaration = declaration
         target = declaration.target
@@ -45,18 +48,31 @@ class _UserRule:
         version = getattr(self._instance, "version", None)
         return self, reads.key(pod), version, OutsideData.generation
 
-    def _answers(self, pod: Pod, nodes: list[Node], check: Callable[[Any], T]) -> list[T]:
+    def _answers(self, pod: Pod, nodes: list[Node]) -> list[Any]:
         judge, reads = self._judge, self._declaration.reads
         shown = reads.narrow(pod) if reads else pod
         answers, faults = [], Faults(self._declaration)
         for node in nodes:
             try:
-                answers.append(check(judge(shown, node)))
+                answers.append(judge(shown, node))
             except BaseException as error:  # sys.exit() in a rule must not end the server.
                 faults.add(error)
+        if not self._are_plain(answers):
+            for position, answer in enumerate(answers):
+                try:
+                    answers[position] = self._checked(answer)
+                except WrongAnswer as error:
+                    faults.add(error)
         if faults:
             raise faults.error()
         return answers
+
+    @abstractmethod
+    def _are_plain(self, answers: list[Any]) -> bool:
+        """Whether all can be used as they are. Much quicker than checking each."""
+
+    @abstractmethod
+    def _checked(self, answer: object) -> object: ...
 
     def _guarded(self, nodes: NodeSet, hook: Callable[[], T]) -> T:
         try:
@@ -97,16 +113,19 @@ class UserPredicate(_UserRule, Predicate):
                 views = views_of(states, cluster)
             else:
                 views = [view_after_evictions(state, evicting_below, cluster) for state in states]
-            return self._answers(pod, views, self._reason)
+            return self._answers(pod, views)
 
         if key := self._cache_key(pod):
             return cluster.equivalence.groups((key, evicting_below), nodes, compute)
         states = cluster.nodes.states(nodes)
         return group_nodes(states, compute(states))
 
-    def _reason(self, answer: object) -> str | None:
-        if answer is None or (type(answer) is str and answer in self._reasons):
-            return answer
+    def _are_plain(self, answers: list[Any]) -> bool:
+        return {*map(type, answers)} <= {str, NoneType} and {*answers} - {None} <= self._reasons
+
+    def _checked(self, answer: object) -> str | None:
+        if answer is None:
+            return None
         reason = checked_reason(answer)
         if reason not in self._reasons and len(self._reasons) >= MAX_REASONS:
             return f"node(s) were rejected by {self._declaration.name}"
@@ -120,12 +139,14 @@ class UserPriority(_UserRule, Priority):
             return ZERO
 
         def compute(states: list[NodeState]) -> list[int]:
-            return self._answers(pod, views_of(states, cluster), _score)
+            return self._answers(pod, views_of(states, cluster))
 
         if key := self._cache_key(pod):
             return cluster.equivalence.numbers(key, nodes, compute)
         return NodeNumbers.from_values(compute(cluster.nodes.states(nodes)), nodes)
 
+    def _are_plain(self, answers: list[Any]) -> bool:
+        return {*map(type, answers)} <= {int} and {*answers} <= _SCORES
 
-def _score(answer: object) -> int:
-    return answer if type(answer) is int and 0 <= answer <= MAX_SCORE else checked_score(answer)
+    def _checked(self, answer: object) -> int:
+        return checked_score(answer)

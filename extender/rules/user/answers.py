@@ -26,7 +26,7 @@ def checked_reason(answer: object) -> str:
 
 
 def checked_score(answer: object) -> int:
-    is_number = isinstance(answer, float | Real) and not isinstance(answer, bool)
+    is_number = isinstance(answer, float | int | Real) and not isinstance(answer, bool)
     if not (is_number and 0 <= answer <= MAX_SCORE):  # type: ignore[operator]
         raise _wrong(answer, f"a number from 0 to {MAX_SCORE}")
     return round(float(answer))  # type: ignore[arg-type]
