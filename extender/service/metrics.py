@@ -5,7 +5,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import TypeVar
 
-from prometheus_client import CollectorRegistry, Counter, Histogram
+from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet
@@ -21,6 +21,7 @@ BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1
 
 class Metrics:
     def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         self.requests = self._counter(
             "requests", "Calls of each verb, by outcome.", "verb", "mode", "outcome"

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from time import perf_counter
 from typing import Any, NamedTuple
 
+import orjson
 from fastapi import FastAPI, Request, Response
 
 from extender.model.fields import FieldError
@@ -122,6 +123,8 @@ def _endpoint(
         except (BadBody, FieldError) as error:
             status = error.status if isinstance(error, BadBody) else 422
             outcome, response = "malformed", error_response(str(error), status)
+        except orjson.JSONEncodeError:  # It writes fewer levels than it reads.
+            outcome, response = "malformed", error_response("Nodes: nested too deeply", 400)
         counters[outcome].inc()
         seconds.observe(perf_counter() - started)
         return response

@@ -1,0 +1,81 @@
+"""The schedulers that are compared, each as running processes."""
+
+import socket
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.live.extender import Extender, printed_config
+from tests.live.process import Process, free_port
+
+# Each one's mode, and whether the extender does nothing.
+CONTENDERS = {
+    "stock": (None, False),
+    "floor": ("decide", True),
+    "decide": ("decide", False),
+    "advise-floor": ("advise", True),
+    "advise": ("advise", False),
+}
+
+
+@dataclass
+class Running:
+    scheduler: Process
+    scheduler_sync_seconds: float
+    extender: Process | None
+    extender_sync_seconds: float
+
+
+@contextmanager
+def running(plane, name):
+    """The harness lifts the scheduler's client rate limit, for all alike."""
+    mode, does_nothing = CONTENDERS[name]
+    with ExitStack() as stack:
+        extender = config = None
+        started, port = time.monotonic(), free_port()
+        if does_nothing:
+            command = [sys.executable, "-m", "tests.bench.floor", plane.kubeconfig, port]
+            extender = stack.enter_context(Process(command, plane.directory / "floor.log"))
+            extender.wait_until(lambda: not socket.create_connection(("127.0.0.1", port)).close())
+        elif mode:
+            extender = Extender(
+                plane.directory, "--kubeconfig", plane.kubeconfig, port=port, wait=False
+            )
+            stack.enter_context(extender)
+            extender.wait_until(lambda: time.sleep(0.1) or extender.is_ready(), timeout=600)
+        extender_seconds = time.monotonic() - started
+        if mode:
+            config = printed_config(f"http://127.0.0.1:{port}", "--mode", mode)
+        started = time.monotonic()
+        scheduler = stack.enter_context(plane.scheduler(config=config))
+        yield Running(scheduler, time.monotonic() - started, extender, extender_seconds)
+
+
+def resident_mebibytes(pid):
+    status = dict(
+        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+    )
+    return int(status["VmRSS"].split()[0]) / 1024
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / 100
+
+
+def wait_until_idle(*processes, limit=60):
+    """Let the last step's events and garbage collection pass, so that the next starts level."""
+    pids = [process.pid for process in processes if process]
+    for _ in range(limit * 2):
+        before = sum(map(cpu_seconds, pids))
+        time.sleep(0.5)
+        if sum(map(cpu_seconds, pids)) - before < 0.1:
+            return
+
+
+def total(metrics, start, *words):
+    return sum(
+        n for key, n in metrics.items() if key.startswith(start) and all(w in key for w in words)
+    )

@@ -1,0 +1,96 @@
+"""Puts many pods into a control plane quickly, and watches them being bound.
+
+One pod of each kind goes through the API server, which defaults it and adds its managedFields.
+Its stored form is then copied into etcd under other names, at a fraction of the cost. So a burst
+appears at once, and creating it does not compete with the scheduler for the CPU.
+"""
+
+import base64
+import http.client
+import time
+import uuid
+from contextlib import closing, contextmanager
+from itertools import islice
+from urllib.parse import urlencode
+
+import orjson
+
+from tests.bench.cluster import NAMESPACE
+
+PREFIX = f"/registry/pods/{NAMESPACE}/"
+TRANSACTION = 100
+
+
+class Stamp:
+    """Copies of one pod. Protobuf stores lengths, so whatever is replaced must keep its length."""
+
+    def __init__(self, plane, pod):
+        created = plane.create(pod)
+        self._name, self._uid = (created["metadata"][key].encode() for key in ("name", "uid"))
+        self._node = created["spec"].get("nodeName", "").encode()
+        key = _encode(PREFIX.encode() + self._name)
+        reply = etcd(plane, "deleterange", key=key, prev_kv=True)
+        self._stored = base64.b64decode(reply["prev_kvs"][0]["value"])
+
+    def copy(self, name, node=""):
+        """The key and value to store."""
+        value = self._stored.replace(self._uid, str(uuid.uuid4()).encode())
+        for old, new in ((self._name, name.encode()), (self._node, node.encode())):
+            if len(old) != len(new):
+                raise ValueError(f"{new} must be as long as {old}")
+            value = value.replace(old, new) if old else value
+        return PREFIX.encode() + name.encode(), value
+
+
+def stamp_all(plane, pods):
+    """The stored form of each pod. No scheduler may be running, as it would see the originals."""
+    stamps = {}
+    for pod in pods:
+        name, node = pod["metadata"]["name"], pod["spec"].get("nodeName", "")
+        shape = orjson.dumps(pod).replace(name.encode(), b"#" * len(name))
+        shape = shape.replace(node.encode(), b"#" * len(node)) if node else shape
+        if shape not in stamps:
+            stamps[shape] = Stamp(plane, pod)
+        yield stamps[shape].copy(name, node)
+
+
+def store(plane, entries):
+    entries = iter(entries)
+    while batch := list(islice(entries, TRANSACTION)):
+        puts = [{"requestPut": {"key": _encode(k), "value": _encode(v)}} for k, v in batch]
+        etcd(plane, "txn", success=puts)
+
+
+def delete_named(plane, start):
+    """Delete the pods whose names start like this."""
+    plane.etcd.delete_prefix(PREFIX + start)
+
+
+def etcd(plane, verb, **body):
+    with closing(http.client.HTTPConnection("127.0.0.1", plane.etcd.port, timeout=120)) as link:
+        link.request("POST", f"/v3/kv/{verb}", orjson.dumps(body))
+        reply = orjson.loads(link.getresponse().read())
+    if "error" in reply:
+        raise OSError(f"etcd {verb}: {reply['error']}")
+    return reply
+
+
+@contextmanager
+def bindings(plane, label, seconds):
+    """Yields (time, pod) for each pod with that label that is bound from now on, for a time."""
+    query = {
+        "watch": "true",
+        "labelSelector": label,
+        "fieldSelector": "spec.nodeName!=",
+        "resourceVersion": plane.etcd.revision(),
+        "timeoutSeconds": seconds,
+    }
+    with closing(plane.connect()) as link:
+        path = f"/api/v1/namespaces/{NAMESPACE}/pods?{urlencode(query)}"
+        link.request("GET", path, headers={"Authorization": f"Bearer {plane.token}"})
+        events = map(orjson.loads, link.getresponse())
+        yield ((time.monotonic(), e["object"]) for e in events if e["type"] == "ADDED")
+
+
+def _encode(data):
+    return base64.b64encode(data).decode()

@@ -1,0 +1,82 @@
+"""Choosing victims on a full cluster: kube-scheduler's time and ours, each by its own metrics."""
+
+import argparse
+import random
+from collections import Counter
+
+from extender.model.quantity import parse_quantity
+from tests import builders as b
+from tests.bench import cluster
+from tests.bench.contenders import running, total
+from tests.bench.stage import staged
+from tests.live.process import wait_for
+
+PRIORITIES = (10, 100, 1000)
+URGENT = 10_000
+# Each contender's histogram of the time to choose victims, and the words that pick its series.
+SERIES = {
+    "stock": ("scheduler_framework_extension_point_duration_seconds", "PostFilter", "Success"),
+    "decide": ("extender_phase_duration_seconds", "preempt"),
+}
+
+
+def full_cluster(node_count, pod_count):
+    """Apps of three priorities, a tenth of them under a budget, on nodes with no cpu to spare."""
+    rng, nodes = random.Random(0), cluster.nodes(node_count)
+    pods = list(cluster.placed_pods(pod_count, nodes))
+    priorities, used = {}, Counter()
+    for pod in pods:
+        app = pod["metadata"]["labels"]["app"]
+        pod["spec"]["priorityClassName"] = f"p{priorities.setdefault(app, rng.choice(PRIORITIES))}"
+        cpu = pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]
+        used[pod["spec"]["nodeName"]] += parse_quantity(cpu)
+    for node in nodes:
+        node["status"]["allocatable"]["cpu"] = f"{used[node['metadata']['name']]}n"
+    budgets = [b.budget(app, {"app": app}) for app in list(priorities)[::10]]
+    return nodes, pods, [*map(b.priority_class, (*PRIORITIES, URGENT)), *budgets]
+
+
+def samples(run, name):
+    if name == "stock":
+        return run.scheduler.metrics()
+    lines = run.extender.http.get("/metrics").text.splitlines()
+    return {
+        line.rpartition(" ")[0]: float(line.rpartition(" ")[2]) for line in lines if line[0] != "#"
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", default="5000/50000", metavar="NODES/PODS")
+    parser.add_argument("--preemptors", type=int, default=20)
+    arguments = parser.parse_args()
+    node_count, pod_count = map(int, arguments.size.split("/"))
+    nodes, pods, objects = full_cluster(node_count, pod_count)
+    with staged(nodes, pods, pod_count, objects) as stage:
+        del pods
+        for name, (metric, *words) in SERIES.items():
+            with running(stage.plane, name) as run:
+                for first_cpu in (200, 1000):
+                    stage.rest(run.scheduler, run.extender)
+                    before = samples(run, name)
+                    for number in range(arguments.preemptors):
+                        # Each a new shape, a little larger than the room that the last one left.
+                        cpu, pod = f"{first_cpu + number}m", f"urgent-{name}-{first_cpu}-{number}"
+                        stage.plane.create(b.pod(pod, cpu, priorityClassName=f"p{URGENT}"))
+                        wait_for(
+                            lambda p=pod: stage.plane.get("Pod", p)["spec"].get("nodeName"),
+                            interval=0.25,
+                        )
+                    after = samples(run, name)
+                    seconds, count = (
+                        total(after, f"{metric}_{part}", *words)
+                        - total(before, f"{metric}_{part}", *words)
+                        for part in ("sum", "count")
+                    )
+                    print(
+                        f"{name}, about {first_cpu}m: {1000 * seconds / count:.1f} ms, mean of {count:.0f}"
+                    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,141 @@
+"""A real control plane with a large cluster in it, on which bursts are timed."""
+
+import itertools
+import threading
+import time
+from collections import Counter, defaultdict
+from contextlib import contextmanager, nullcontext
+
+from rich.console import Console
+from rich.progress import track
+
+from tests.bench import cluster, loader
+from tests.bench.contenders import cpu_seconds, total, wait_until_idle
+from tests.bench.workloads import (
+    BURST_LABEL,
+    CHURN_EVENTS_PER_SECOND,
+    broken_constraints,
+    requests_of,
+)
+from tests.live.control_plane import ControlPlane
+from tests.live.process import wait_for
+
+progress = Console(stderr=True, highlight=False)
+DECISION_SECONDS = "scheduler_scheduling_algorithm_duration_seconds"
+
+
+class Stage:
+    def __init__(self, plane, nodes, pods, count):
+        self.plane, self.nodes = plane, nodes
+        self.names = [node["metadata"]["name"] for node in nodes]
+        self.used = defaultdict(Counter)
+        self._stored = {}
+        progress.print(f"Loading {len(nodes):,} nodes and {count:,} pods")
+        plane.create_all(nodes)
+        counted = map(
+            self._count, track(pods, "Pods", total=count, console=progress, transient=True)
+        )
+        loader.store(plane, loader.stamp_all(plane, counted))
+        churner = cluster.replica_of("churn-00000000", 9, {"app": "churn"}, "0", "0")
+        self.churner = loader.Stamp(plane, cluster.running(churner, self.names[0]))
+
+    def _count(self, pod):
+        self.used[pod["spec"]["nodeName"]].update(requests_of(pod))
+        return pod
+
+    def prepare(self, workload):
+        """Call before any scheduler runs."""
+        self.plane.create_all(workload.objects)
+        self._stored[workload.title] = [
+            list(loader.stamp_all(self.plane, pods)) for pods in (workload.pods, workload.stuck)
+        ]
+
+    def rest(self, *processes):
+        wait_until_idle(self.plane.apiserver, self.plane.etcd, *processes)
+
+    def burst(self, workload, run, seconds, *, check):
+        """Time one burst, from its creation to its last bind or to the end of `seconds`."""
+        plane, (pods, stuck) = self.plane, self._stored[workload.title]
+        if stuck:
+            loader.store(plane, stuck)
+            waiting = ("scheduler_pending_pods", "unschedulable")
+            wait_for(
+                lambda: total(run.scheduler.metrics(), *waiting) >= len(stuck), 300, interval=1
+            )
+        self.rest(run.scheduler, run.extender)
+        processes = {"scheduler": run.scheduler, "extender": run.extender, "api": plane.apiserver}
+        cpu = {name: cpu_seconds(process.pid) for name, process in processes.items() if process}
+        before = run.scheduler.metrics()
+        with (
+            self.churn() if workload.churn else nullcontext(),
+            loader.bindings(plane, BURST_LABEL, seconds) as bindings,
+        ):
+            started = time.monotonic()
+            # Beside the watch, so that the clock does not wait for the last pod to be stored.
+            writer = threading.Thread(target=loader.store, args=(plane, pods))
+            writer.start()
+            times, bound = zip(*itertools.islice(bindings, len(pods)), strict=True)
+            writer.join()
+        cpu = {name: cpu_seconds(processes[name].pid) - was for name, was in cpu.items()}
+        after = run.scheduler.metrics()
+        for start in ("burst-", "stuck-"):
+            loader.delete_named(plane, start)
+        # Binds land a little out of order, so a burst that is cut short can look skewed by one.
+        settled = bound if len(bound) == len(pods) else sorted(bound, key=_name)[: _unbroken(bound)]
+        if check and (broken := list(broken_constraints(self.nodes, self.used, settled))):
+            raise AssertionError(f"{workload.title}: {broken[:5]}")
+        decided = {
+            s: after[f"{DECISION_SECONDS}_{s}"] - before.get(f"{DECISION_SECONDS}_{s}", 0)
+            for s in ("sum", "count")
+        }
+        return {
+            "pods": len(bound),
+            "pods_per_second": len(bound) / (times[-1] - started),
+            "decision_ms": 1000 * decided["sum"] / decided["count"],
+            "cpu_ms_per_pod": {name: 1000 * spent / len(bound) for name, spent in cpu.items()},
+        }
+
+    @contextmanager
+    def churn(self):
+        """Pods come and go on random nodes, ten at a time."""
+        stop = threading.Event()
+
+        def run():
+            started = time.monotonic()
+            for tick in itertools.count():
+                loader.store(self.plane, map(self.churn_pod, range(tick * 10, tick * 10 + 10)))
+                if tick >= 5:
+                    loader.delete_named(self.plane, f"churn-{tick - 5:07}")
+                if stop.wait(
+                    started + (tick + 1) * 20 / CHURN_EVENTS_PER_SECOND - time.monotonic()
+                ):
+                    return loader.delete_named(self.plane, "churn-")
+
+        thread = threading.Thread(target=run)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def churn_pod(self, number):
+        return self.churner.copy(f"churn-{number:08}", self.names[number * 7919 % len(self.names)])
+
+
+def _name(pod):
+    return pod["metadata"]["name"]
+
+
+def _unbroken(bound):
+    """How many of a burst's pods were bound without a gap, counting from its first."""
+    numbers = sorted(int(_name(pod).rpartition("-")[2]) for pod in bound)
+    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], enumerate(numbers)))
+
+
+@contextmanager
+def staged(nodes, pods, count, objects=()):
+    with ControlPlane() as plane:
+        plane.create_all(objects)
+        stage = Stage(plane, nodes, pods, count)
+        yield stage
