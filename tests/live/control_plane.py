@@ -37,6 +37,9 @@ RESET = {
     "priorityclasses": ("system-",),
     "limitranges": (),
     "runtimeclasses": (),
+    "deviceclasses": (),
+    "resourceclaims": (),
+    "resourceslices": (),
     "events": (),
     "namespaces": ("default", "kube-"),
 }

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 import httpx
 import orjson
 
+from tests.live.manifests import NAME, VERBS_PORT, Replica, free_lease
 from tests.live.process import Process, free_port, wait_for
+from tests.live.scheduler import ReplicaScheduler, on_loopback
 
 COMMAND = [sys.executable, "-m", "extender"]
 
@@ -58,13 +60,38 @@ def printed_config(url, *arguments):
 
 
 @contextmanager
+def running(replica, *arguments):
+    """Both processes of a replica of the manifests. `arguments` are added to the extender's."""
+    free_lease(replica.plane)
+    arguments = [*replica.extender_arguments(), *arguments]
+    with (
+        Extender(replica.directory, *arguments, port=replica.ports[VERBS_PORT]) as extender,
+        ReplicaScheduler(replica) as extender.scheduler,
+    ):
+        extender.scheduler.wait_until_scheduling()
+        yield extender
+
+
 def scheduling(plane, mode, *arguments, kubeconfig=None):
-    """The extender, behind the plane's scheduler with the configuration that we print."""
-    arguments = ["--kubeconfig", kubeconfig or plane.kubeconfig, *arguments]
-    with Extender(plane.directory, *arguments) as extender:
-        config = printed_config(extender.url, "--mode", mode, "--kube-version", plane.version)
-        with plane.scheduler(config=config) as extender.scheduler:
-            yield extender
+    """The extender and the scheduler, on the arguments and the RBAC of that mode's overlay.
+
+    The scheduler takes the name default-scheduler, so that pods need not ask for it.
+    `kubeconfig` gives the extender another address for the API server, not other rights.
+    """
+    server = (
+        kubeconfig and orjson.loads(kubeconfig.read_bytes())["clusters"][0]["cluster"]["server"]
+    )
+    replica = Replica(plane, mode, server=server)
+    config = replica.config
+    if plane.version != replica.release:
+        replica.release = plane.version
+        url = f"http://127.0.0.1:{replica.ports[VERBS_PORT]}"
+        options = ["--mode", mode, "--kube-version", plane.version, "--scheduler-name", NAME]
+        config = on_loopback(printed_config(url, *options))
+        config["leaderElection"]["resourceNamespace"] = NAME  # 1.22 ignores the flag
+    config["profiles"][0]["schedulerName"] = "default-scheduler"
+    replica.configure(config)
+    return running(replica, *arguments)
 
 
 def placements(plane):

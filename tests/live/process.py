@@ -88,9 +88,12 @@ class Process:
             error.add_note(self.log()[-3000:])
             raise
 
+    def send(self, how):
+        self._child.send_signal(how)
+
     def stop(self, how=signal.SIGKILL, timeout=30):
         """Send a signal, kill the program if it outlasts `timeout`, and return its exit status."""
-        self._child.send_signal(how)
+        self.send(how)
         try:
             self._child.wait(timeout)
         except subprocess.TimeoutExpired:
