@@ -2,7 +2,7 @@
 
 import typer
 
-from extender.cli import demo, scheduler_config, serve
+from extender.cli import demo, doctor, explain, scheduler_config, serve, simulate, snapshot
 
 app = typer.Typer(
     help="A Kubernetes scheduler extender: your own placement rules, in Python.",
@@ -14,3 +14,7 @@ app = typer.Typer(
 app.command("demo")(demo.demo)
 app.command("serve")(serve.serve)
 app.command("scheduler-config")(scheduler_config.scheduler_config)
+app.command("snapshot")(snapshot.snapshot)
+app.command("explain")(explain.explain)
+app.command("simulate")(simulate.simulate)
+app.command("doctor")(doctor.doctor)

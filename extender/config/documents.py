@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 from extender.config import json_syntax
 from extender.config.errors import FieldPath, InputError
 from extender.config.syntax import MAX_DEPTH, TOO_DEEP, Parsed, ParseError, Position
+from extender.model.fields import FieldError
 
 MAX_FILE_BYTES = 4 << 30
 
@@ -54,6 +55,20 @@ class Located:
 
     def error(self, problem: str, path: FieldPath = ()) -> InputError:
         return InputError(problem, self.source.name, self.position(path).line, self.path + path)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turn a block's FieldError about this data into an error with its file and line."""
+        try:
+            yield
+        except FieldError as error:
+            raise self.error(error.problem, error.path) from None
+
+
+def is_built_in(obj: dict[str, Any]) -> bool:
+    """Custom resources may share a built-in kind's name, as Knative's Service does."""
+    group = str(obj.get("apiVersion", "")).rpartition("/")[0]
+    return "." not in group or group.endswith(".k8s.io")
 
 
 def read_objects(path: Path | str) -> Iterator[Located]:

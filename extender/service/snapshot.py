@@ -4,17 +4,17 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from extender.cache.ledger import Ledger, Reservation
-from extender.config.documents import Located, collector_paused, read_objects
+from extender.config.admission import ADMISSION_KINDS, Admission
+from extender.config.documents import Located, collector_paused, is_built_in, read_objects
 from extender.config.errors import InputError
-from extender.model.fields import FieldError
 from extender.model.pod import Pod
 from extender.service.stores import stores_for
 
 
-def load_snapshot(path: Path) -> Ledger:
+def load_snapshot(path: Path, admission: Admission | None = None) -> Ledger:
     ledger = Ledger()
     with collector_paused():
-        load_objects(ledger, read_objects(path))
+        load_objects(ledger, read_objects(path), admission)
     if not ledger.cluster.nodes.present:
         raise InputError(
             "holds no nodes; save them too: kubectl get nodes,pods -A -o json", str(path)
@@ -22,18 +22,19 @@ def load_snapshot(path: Path) -> Ledger:
     return ledger
 
 
-def load_objects(ledger: Ledger, objects: Iterable[Located]) -> None:
-    """Store the objects of the kinds that scheduling reads."""
+def load_objects(
+    ledger: Ledger, objects: Iterable[Located], admission: Admission | None = None
+) -> None:
+    """Store the objects of the kinds that scheduling reads, and teach `admission` its own."""
     stores = stores_for(ledger)
     for located in objects:
-        store = stores.get(located.data["kind"])
-        # Custom resources may share a built-in kind's name, as Knative's Service does.
-        group = str(located.data.get("apiVersion", "")).rpartition("/")[0]
-        if store and ("." not in group or group == "storage.k8s.io"):
-            try:
-                store.load(located.data)
-            except FieldError as error:
-                raise located.error(error.problem, error.path) from None
+        obj, kind = located.data, located.data["kind"]
+        if is_built_in(obj):
+            with located.blamed():
+                if kind in stores:
+                    stores[kind].load(obj)
+                if admission and kind in ADMISSION_KINDS:
+                    admission.learn(obj)
 
 
 class SnapshotBackend:

@@ -1,0 +1,91 @@
+"""extender explain"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from extender.cli import options, question
+
+if TYPE_CHECKING:
+    from extender.cache.ledger import Ledger
+    from extender.engine.workload import Workload
+    from extender.model.pod import Pod
+
+
+def explain(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[POD]", help="A pod's name or, with -f, a workload's in the files."
+        ),
+    ] = None,
+    files: question.Files = None,
+    namespace: question.Namespace = "default",
+    kubeconfig: options.Kubeconfig = None,
+    snapshot: options.Snapshot = None,
+    policy_file: options.PolicyFile = None,
+    plugins: options.Plugins = None,
+    provider: options.Provider = options.DEFAULT_PROVIDER,
+    output: question.Output = "text",
+) -> None:
+    """Say why a pod is Pending, or where it would go.
+
+    The exit status is 0 if it fits, 1 if it does not, and 2 for bad input or no cluster.
+    """
+    from extender.cli.explain_text import explanation_lines
+    from extender.config.errors import InputError
+    from extender.engine import explanation
+    from extender.engine.provisioning import create_claims
+
+    with question.answering():
+        if not name and not files:
+            raise InputError("name a pod, or give a manifest with -f")
+        policy = options.chosen_policy(policy_file, plugins, provider)
+        ledger, applied = question.load(kubeconfig, snapshot, policy, files or (), namespace)
+        if files:
+            pod, claims = _chosen(applied.workloads, name).replica(0)
+            create_claims(ledger.cluster, claims)
+            if earlier := _named(ledger, pod.name).get(pod.namespace):
+                ledger.remove_pod(earlier.uid)
+                applied.notes.append("A pod of this name exists. It is judged as its replacement.")
+        else:
+            pod = _find(ledger, namespace, str(name))
+        found = explanation.explain(ledger.cluster, policy, pod)
+    found.notes += applied.notes
+    question.answer(found, explanation_lines(found), output, fits=bool(found.fits))
+
+
+def _named(ledger: "Ledger", name: str) -> dict[str, "Pod"]:
+    pods = (*ledger.cluster.pods.values(), *ledger.pending.values())
+    return {pod.namespace: pod for pod in pods if pod.name == name}
+
+
+def _find(ledger: "Ledger", namespace: str, written: str) -> "Pod":
+    """`written` is NAME, NAMESPACE/NAME as we print it, or pod/NAME as kubectl does."""
+    from extender.config.errors import InputError
+
+    prefix, _, name = written.rpartition("/")
+    namespace = namespace if prefix in ("", "pod", "pods") else prefix
+    by_namespace = _named(ledger, name)
+    if namespace not in by_namespace:
+        hint = f"try -n {min(by_namespace)}" if by_namespace else "finished pods do not count"
+        raise InputError(f"there is no pod {name} in namespace {namespace}; {hint}")
+    return by_namespace[namespace]
+
+
+def _chosen(workloads: list["Workload"], name: str | None) -> "Workload":
+    from extender.config.errors import InputError
+
+    def spellings(workload: "Workload") -> list[str]:
+        return [
+            f"{p}{workload.name}".lower()
+            for p in ("", f"{workload.kind}/", f"{workload.namespace}/")
+        ]
+
+    matching = [w for w in workloads if not name or name.lower() in spellings(w)]
+    if not workloads:
+        raise InputError("the manifests hold no pod and no workload")
+    if len(matching) != 1:
+        names = ", ".join(f"{w.kind.lower()}/{w.name}" for w in workloads[:20])
+        raise InputError(f"name one workload to explain, or use simulate for all: {names}")
+    return matching[0]

@@ -1,0 +1,35 @@
+"""Lines for a terminal. Names and reasons come from a cluster, so they are shown, never obeyed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import typer
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def headline(text: str, *, good: bool) -> str:
+    return typer.style(printable(text), fg="green" if good else "red", bold=True)
+
+
+def section(title: str, rows: Iterable[Sequence[object]], *, right: str = "") -> Iterator[str]:
+    """A titled table, or nothing without rows. `right` has a > for each column that aligns so."""
+    table = [[printable(str(cell)) for cell in row] for row in rows]
+    if not table:
+        return
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    yield ""
+    yield typer.style(title, bold=True)
+    for row in table:
+        cells = zip(row, right.ljust(len(row), "<"), widths, strict=False)
+        yield "".join(f"  {cell:{align}{width}}" for cell, align, width in cells).rstrip()
+
+
+def some(names: Sequence[str], shown: int = 3) -> str:
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

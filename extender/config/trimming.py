@@ -1,0 +1,140 @@
+"""Cuts objects down to the fields that scheduling reads, so that a snapshot holds no secrets.
+
+Fields are listed to be kept, never to be dropped: one that Kubernetes adds later stays out.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from extender.config.admission import DEFAULT_CLASS_MARKS
+from extender.model import storage
+from extender.model.fields import Json
+
+# What to keep of a value, or of each item of a list: some of its fields, or what a function makes.
+Shape = Mapping[str, "Shape"] | Callable[[Any], Any]
+
+# Deployment tools keep a copy of the whole manifest, environment and all, under such names.
+_MANIFEST_COPIES = ("last-applied", "/applied", "/original", "lastapplied")
+
+
+def _whole(value: Any) -> Any:
+    return value
+
+
+def _keep(names: str = "", **shaped: Shape) -> dict[str, Shape]:
+    return dict.fromkeys(names.split(), _whole) | shaped
+
+
+def _annotations(annotations: Json) -> Json:
+    """Users' rules may read any annotation of a pod or a node."""
+    return {
+        key: value
+        for key, value in annotations.items()
+        if not any(mark in key.lower() for mark in _MANIFEST_COPIES) and '"containers"' not in value
+    }
+
+
+def _meta(names: str = "", **shaped: Shape) -> Shape:
+    return _keep(f"name namespace {names}", **shaped)
+
+
+_OWNERS = _keep("apiVersion kind name uid controller")
+_CONTAINER = _keep("name image resources restartPolicy", ports=_keep("hostPort hostIP protocol"))
+_CONTAINER_STATUS = _keep("name allocatedResources", resources=_keep("requests"))
+_DISKS = dict.fromkeys(
+    "awsElasticBlockStore gcePersistentDisk azureDisk cinder portworxVolume iscsi rbd".split(),  # noqa: SIM905
+    _keep("volumeID pdName diskName iqn image pool monitors readOnly"),
+)
+_VOLUME = _keep(
+    "name emptyDir", persistentVolumeClaim=_keep("claimName"), ephemeral=_keep(), **_DISKS
+)
+_OFFERING = "accessModes storageClassName volumeMode volumeAttributesClassName"
+_STORAGE_NOTES = _keep(f"{storage.BIND_COMPLETED} {storage.SELECTED_NODE} {storage.BETA_CLASS}")
+_GROUP = _keep(metadata=_meta(), spec=_keep("selector"))
+
+
+def _volumes(volumes: list[Json]) -> list[Json]:
+    return [kept for volume in volumes if len(kept := _cut(volume, _VOLUME)) > 1]
+
+
+def _pod_conditions(conditions: list[Json]) -> Any:
+    return _cut([one for one in conditions if "reason" in one], _keep("type status reason"))
+
+
+SHAPES: Mapping[str, Shape] = {
+    "Node": _keep(
+        metadata=_meta("labels", annotations=_annotations),
+        spec=_keep("taints unschedulable"),
+        status=_keep("allocatable capacity images", conditions=_keep("type status")),
+    ),
+    "Pod": _keep(
+        metadata=_meta(
+            "uid labels deletionTimestamp", annotations=_annotations, ownerReferences=_OWNERS
+        ),
+        spec=_keep(
+            """nodeName nodeSelector affinity topologySpreadConstraints priority preemptionPolicy
+            resources overhead schedulerName schedulingGates""",
+            containers=_CONTAINER,
+            initContainers=_CONTAINER,
+            tolerations=_keep("key operator value effect"),
+            resourceClaims=_keep("name"),
+            volumes=_volumes,
+        ),
+        status=_keep(
+            "phase startTime nominatedNodeName",
+            conditions=_pod_conditions,
+            containerStatuses=_CONTAINER_STATUS,
+            initContainerStatuses=_CONTAINER_STATUS,
+        ),
+    ),
+    "Namespace": _keep(metadata=_meta("labels")),
+    "Service": _GROUP,
+    "ReplicationController": _GROUP,
+    "ReplicaSet": _GROUP,
+    "StatefulSet": _GROUP,
+    "PodDisruptionBudget": _GROUP | {"status": _keep("disruptionsAllowed disruptedPods")},
+    "PersistentVolumeClaim": _keep(
+        metadata=_meta(
+            "uid deletionTimestamp", annotations=_STORAGE_NOTES, ownerReferences=_OWNERS
+        ),
+        spec=_keep(f"{_OFFERING} volumeName selector resources"),
+        status=_keep("phase"),
+    ),
+    "PersistentVolume": _keep(
+        metadata=_meta("labels deletionTimestamp", annotations=_STORAGE_NOTES),
+        spec=_keep(
+            f"{_OFFERING} capacity nodeAffinity",
+            claimRef=_keep("namespace name uid"),
+            csi=_keep("driver volumeHandle"),
+            **_DISKS,
+        ),
+        status=_keep("phase"),
+    ),
+    "StorageClass": _keep(
+        "provisioner volumeBindingMode allowedTopologies",
+        metadata=_meta("creationTimestamp", annotations=_keep(" ".join(DEFAULT_CLASS_MARKS))),
+    ),
+    "CSINode": _keep(metadata=_meta(), spec=_keep(drivers=_keep("name allocatable"))),
+    "CSIDriver": _keep(metadata=_meta(), spec=_keep("storageCapacity")),
+    "CSIStorageCapacity": _keep(
+        "storageClassName nodeTopology capacity maximumVolumeSize", metadata=_meta()
+    ),
+    "VolumeAttachment": _keep(
+        metadata=_meta(), spec=_keep("nodeName attacher", source=_keep("persistentVolumeName"))
+    ),
+    "PriorityClass": _keep("value globalDefault preemptionPolicy", metadata=_meta()),
+    "LimitRange": _keep("spec", metadata=_meta()),
+    "RuntimeClass": _keep("overhead scheduling", metadata=_meta()),
+}
+
+
+def trim(obj: Json) -> Json:
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **_cut(obj, SHAPES[obj["kind"]])}
+
+
+def _cut(value: Any, shape: Shape) -> Any:
+    if callable(shape):
+        return shape(value)
+    if isinstance(value, list):
+        return [_cut(item, shape) for item in value]
+    return {key: _cut(value[key], shape[key]) for key in shape if value.get(key) is not None}

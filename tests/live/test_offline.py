@@ -1,0 +1,158 @@
+"""snapshot, explain and simulate, against the real API server, kubectl and scheduler."""
+
+import subprocess
+from copy import deepcopy
+
+import orjson
+import pytest
+
+from extender.config.admission import ADMISSION_KINDS, Admission
+from extender.config.trimming import SHAPES
+from extender.config.workloads import Expansion
+from extender.kube.resources import RESOURCES
+from extender.model.fields import FieldError
+from extender.model.pod import parse_pod
+from extender.service.snapshot import load_snapshot
+from tests import builders as b
+from tests.cli.asking import owned_by, run, save, workload
+from tests.cli.defaulted import CLUSTER, PODS, REFUSED
+from tests.live.api import Refused
+from tests.live.binaries import binary
+from tests.live.extender import refusal
+from tests.live.process import wait_for
+
+SECRET = "hunter2"
+DEFAULT = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
+
+
+def kubectl(plane, *arguments, stdin=None):
+    command = [binary(plane.version, "kubectl"), "--kubeconfig", plane.kubeconfig]
+    command += ["--cache-dir", plane.directory / "kubectl", *arguments]
+    return subprocess.run(command, input=stdin, check=True, capture_output=True).stdout
+
+
+def take_snapshot(plane, path):
+    result = run("snapshot", "--kubeconfig", plane.kubeconfig)
+    assert result.exit_code == 0, result.stderr
+    path.write_text(result.stdout)
+    return path
+
+
+def test_a_manifest_becomes_the_pod_and_the_claim_that_the_api_server_makes(plane, tmp_path):
+    classes = [b.storage_class("slow"), b.storage_class("fast", meta=DEFAULT)]
+    for obj in [*CLUSTER, *classes, b.node("a")]:
+        plane.create(obj)
+    admission = Admission()
+    load_snapshot(take_snapshot(plane, tmp_path / "snapshot.json"), admission)
+
+    def dry_run(obj):
+        path = plane.path(obj["kind"], None, obj["metadata"]["namespace"])
+        try:
+            return plane.request("POST", f"{path}?dryRun=All", obj)
+        except Refused as error:
+            return error
+
+    def made_by_us(pod):
+        return Expansion(deepcopy(pod), admission).workload.replica(0).pod.spec
+
+    def made_by_server(pod):
+        return not isinstance(made := dry_run(pod), Refused) and parse_pod(made).spec
+
+    # Its admission plugins read caches, which may not hold the new objects yet.
+    wait_for(lambda: all(made_by_server(pod) for pod in PODS.values()))
+    wait_for(lambda: made_by_server(PODS["plain"]).priority and made_by_server(PODS["range"]))
+    for name, pod in PODS.items():
+        assert made_by_us(pod) == made_by_server(pod), name
+    for pod in REFUSED:
+        assert isinstance(dry_run(pod), Refused), pod["metadata"]["name"]
+        with pytest.raises(FieldError):
+            made_by_us(pod)
+    for storage_class in (None, "", "slow"):
+        claim = b.claim("data", storage_class=storage_class)
+        expected = dry_run(claim)["spec"]["storageClassName"]
+        admission.admit_claim(claim)
+        assert claim["spec"]["storageClassName"] == expected
+
+
+@pytest.fixture
+def furnished(plane):
+    """Has an object of every kind that a snapshot holds."""
+    secretive = b.container(
+        requests={"cpu": "3"},
+        env=[{"name": "PASSWORD", "value": SECRET}],
+        command=[SECRET],
+        ports=[{"containerPort": 80, "hostPort": 80}],
+    )
+    volumes = [*b.mounts("data"), {"name": "tmp", "emptyDir": {"sizeLimit": "1Gi"}}]
+    csi = {"driver": "csi.test", "volumeHandle": "v", "volumeAttributes": {"key": SECRET}}
+    web = b.pod("t", containers=[secretive])
+    controller = workload("ReplicaSet", "old", pod=web) | {"apiVersion": "v1"}
+    controller["kind"], controller["spec"]["selector"] = "ReplicationController", {"app": "old"}
+
+    def storage(kind, name, **fields):
+        return b.thing("storage.k8s.io/v1", kind, name, **fields)
+
+    driver = {"name": "csi.test", "nodeID": "a", "allocatable": {"count": 5}}
+    attached = {"attacher": "csi.test", "nodeName": "a", "source": {"persistentVolumeName": "v"}}
+    for obj in [
+        *CLUSTER,
+        b.node("a", zone="x", status={"images": [{"names": ["app:1"], "sizeBytes": 10**8}]}),
+        b.node("b", zone="y", taints=[{"key": "gpu", "effect": "NoSchedule"}]),
+        b.volume("v", on="a", source={"csi": csi}),
+        b.claim("data", "v"),
+        b.storage_class("fast", "csi.test", parameters={"key": SECRET}),
+        b.service("web", {"app": "web"}),
+        b.budget("web", {"app": "web"}, allowed=1),
+        controller,
+        workload("ReplicaSet", "web", pod=web),
+        workload("StatefulSet", "db", pod=web),
+        storage("CSINode", "a", spec={"drivers": [driver]}),
+        storage("CSIDriver", "csi.test", spec={"storageCapacity": True}),
+        storage(
+            "CSIStorageCapacity", "c", storageClassName="fast", capacity="1Gi", nodeTopology={}
+        ),
+        storage("VolumeAttachment", "v", spec=attached),
+        b.pod("waiting", cpu=2, labels={"app": "web"}, affinity=b.away_from(b.term({"a": "b"}))),
+    ]:
+        plane.create(obj)
+    meta = owned_by("ReplicaSet", "web") | {"annotations": {"team": "shop"}}
+    applied = b.pod("web", on="a", containers=[secretive], volumes=volumes, meta=meta)
+    kubectl(plane, "apply", "--validate=false", "-f", "-", stdin=orjson.dumps(applied))
+    return plane
+
+
+def test_every_source_gives_one_answer_and_it_is_the_schedulers(furnished, tmp_path):
+    plane = furnished
+    kinds = ",".join(RESOURCES[kind].plural for kind in SHAPES)
+    for form in ("json", "yaml"):
+        (tmp_path / form).write_bytes(kubectl(plane, "get", kinds, "-A", "-o", form))
+    ours = take_snapshot(plane, tmp_path / "ours")
+    assert SECRET in (tmp_path / "json").read_text()
+    assert SECRET not in ours.read_text()
+    assert {obj["kind"] for obj in orjson.loads(ours.read_bytes())["items"]} == SHAPES.keys()
+
+    def contents(path):
+        ledger = load_snapshot(path)
+        cluster = ledger.cluster
+        tables = {kind: table.records for kind, table in cluster.tables.items()}
+        return tables | {
+            "Pod": cluster.pods | ledger.pending,
+            "Node": [state.node for state in cluster.nodes.slots],
+        }
+
+    assert contents(ours) == contents(tmp_path / "json")
+    assert contents(ours).keys() | ADMISSION_KINDS == SHAPES.keys()
+
+    web = workload("Deployment", "new", 2, b.pod("t"))
+    manifest = ["-f", save(tmp_path / "new.json", [web]), "-n", "defaults"]
+    sources = [("--snapshot", tmp_path / name) for name in ("json", "yaml", "ours")]
+    sources.append(("--kubeconfig", plane.kubeconfig))
+    before = plane.list("Pod")
+    (explained,) = {run("explain", "waiting", *one, "-ojson").stdout for one in sources}
+    (simulated,) = {run("simulate", *manifest, *one, "-ojson").stdout for one in sources}
+    assert plane.list("Pod") == before
+    # The namespace's LimitRange gives each pod 1 CPU, and only 1 is free.
+    assert list(orjson.loads(simulated)["placed"].values()) == ["a"]
+    with plane.scheduler():
+        message = wait_for(lambda: refusal(plane.get("Pod", "waiting")))
+    assert message.startswith(orjson.loads(explained)["message"])
