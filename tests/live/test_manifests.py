@@ -1,0 +1,144 @@
+"""The manifests against real API servers. The other live tests run on their RBAC and arguments."""
+
+import shlex
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import orjson
+import pytest
+from typer.testing import CliRunner
+
+from extender.cli.main import app
+from tests import builders as b
+from tests.live.api import Refused
+from tests.live.extender import node_of, refusal, running, settled
+from tests.live.manifests import (
+    ACCOUNT,
+    MANIFESTS,
+    NAME,
+    Replica,
+    account_token,
+    pod_template,
+    rendered,
+    run_kubectl,
+)
+from tests.live.process import wait_for
+
+OVERLAYS = sorted(path.name for path in (MANIFESTS / "overlays").iterdir())
+
+
+def server_for(overlay):
+    return "1.22" if overlay == "policy" else "1.34"
+
+
+@pytest.mark.parametrize("file", ["advise/config.yaml", "decide/config.yaml", "policy/policy.json"])
+def test_each_configuration_is_what_the_command_beside_it_prints(file):
+    path = MANIFESTS / "overlays" / file
+    comment = path.with_name("kustomization.yaml").read_text().splitlines()[1]
+    assert CliRunner().invoke(app, shlex.split(comment)[2:]).stdout == path.read_text()
+
+
+def test_the_top_folder_is_the_decide_overlay():
+    assert run_kubectl("kustomize", MANIFESTS).stdout == rendered("decide")
+
+
+def test_the_schemas_know_every_field(tmp_path):
+    # The rules overlay holds every object of decide and advise.
+    for overlay in ("rules", "policy"):
+        (tmp_path / f"{overlay}.yaml").write_text(rendered(overlay))
+    validate = Path(sysconfig.get_path("scripts")) / "kubernetes-validate"
+    command = [validate, "--strict", "-k", "1.34", *tmp_path.iterdir()]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert "WARN" not in done.stdout  # a kind without a schema
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_an_overlay_applies_and_its_pod_is_admitted(plane_of, overlay):
+    plane = plane_of(server_for(overlay))
+    applied = run_kubectl("apply", "-k", MANIFESTS / "overlays" / overlay, plane=plane)
+    assert applied.stderr == ""
+    template = plane.get("Deployment", NAME, NAME)["spec"]["template"]
+    assert template["spec"]["schedulerName"] == "default-scheduler"
+    pod = b.thing("v1", "Pod", "replica", meta={"namespace": NAME}, spec=template["spec"])
+    assert plane.create(pod)["spec"]["priority"] == 1_000_000_000
+    if plane.version != "1.22":  # which has no Pod Security admission
+        with pytest.raises(Refused, match="violates PodSecurity.*restricted"):
+            plane.create(b.pod("lax", namespace=NAME))
+
+
+def test_the_policy_overlays_pod_is_restricted_too(plane):
+    account_token(plane)
+    spec = pod_template("policy")["spec"] | {"priorityClassName": None}
+    pod = plane.create(b.thing("v1", "Pod", "replica", meta={"namespace": NAME}, spec=spec))
+    assert [each["name"] for each in pod["spec"]["containers"]] == ["extender", "kube-scheduler"]
+
+
+@pytest.mark.parametrize(
+    ("verb", "resource", "group", "namespace", "name", "allowed"),
+    [
+        ("update", "leases", "coordination.k8s.io", NAME, NAME, True),
+        ("update", "leases", "coordination.k8s.io", "kube-system", "kube-scheduler", False),
+        ("create", "leases", "coordination.k8s.io", "kube-system", "", False),
+        ("get", "secrets", "", NAME, "", False),
+        ("get", "configmaps", "", NAME, "", False),
+        ("create", "pods", "", "default", "", False),
+        ("patch", "pods", "", "default", "", False),
+        ("deletecollection", "pods", "", "default", "", False),
+        ("patch", "nodes", "", "", "", False),
+    ],
+)
+def test_the_accounts_rights(plane, verb, resource, group, namespace, name, allowed):
+    account_token(plane)
+    asked = {"verb": verb, "resource": resource, "group": group, "namespace": namespace}
+    spec = {"user": ACCOUNT, "resourceAttributes": asked | {"name": name}}
+    review = plane.request("POST", plane.path("SubjectAccessReview"), {"spec": spec})
+    assert review["status"]["allowed"] == allowed
+
+
+def assert_nothing_was_forbidden(extender):
+    assert "forbidden" not in extender.log() + extender.scheduler.log()
+
+
+def test_the_rules_overlay_enforces_its_rule_and_allocates_devices(plane):
+    resources = "resource.k8s.io/v1"
+    device = {"name": "card", "exactly": {"deviceClassName": "cards"}}
+    pool = {"name": "n", "generation": 1, "resourceSliceCount": 1}
+    cards = {"driver": "cards.test", "nodeName": "n", "pool": pool, "devices": [{"name": "one"}]}
+    plane.create_all(
+        [
+            b.node("n"),
+            b.thing(resources, "DeviceClass", "cards", spec={}),
+            b.thing(resources, "ResourceSlice", "cards", spec=cards),
+            b.thing(resources, "ResourceClaim", "card", spec={"devices": {"requests": [device]}}),
+        ]
+    )
+    claims = [{"name": "card", "resourceClaimName": "card"}]
+    with running(Replica(plane, "rules")) as extender:
+        plane.create(b.pod("render", schedulerName=NAME, resourceClaims=claims))
+        assert node_of(plane, "render") == "n"
+        plane.create_all(
+            [b.pod(f"cad-{i}", labels={"licence": "cad"}, schedulerName=NAME) for i in range(3)]
+        )
+        bound, refused = settled(plane, "no free licence seat")
+        assert (len(bound), len(refused)) == (3, 1)
+        wait_for(lambda: plane.list("Event", fieldSelector="reason=FailedScheduling"))
+        assert_nothing_was_forbidden(extender)
+
+
+def test_the_policy_overlay_runs_beside_the_default_scheduler(plane_of, tmp_path):
+    plane = plane_of("1.22")
+    plane.create_all([b.node("bare", cpu=64), b.node("racked", cpu=1, labels={"rack": "r"})])
+    racked = {"labelsPresence": {"labels": ["rack"], "presence": True}}
+    policy = tmp_path / "policy.json"
+    rules = {"predicates": [{"name": "Racked", "argument": racked}]}
+    policy.write_bytes(orjson.dumps({"kind": "Policy", "apiVersion": "v1"} | rules))
+    with running(Replica(plane, "policy"), "--policy", policy) as extender:
+        plane.create(b.pod("not-ours"))
+        plane.create(b.pod("ours", cpu=1, schedulerName=NAME))
+        assert node_of(plane, "ours") == "racked"
+        assert plane.get("Lease", NAME, NAME)["spec"]["holderIdentity"]
+        untouched = plane.get("Pod", "not-ours")
+        assert not (refusal(untouched) or untouched["spec"].get("nodeName"))
+        assert_nothing_was_forbidden(extender)
