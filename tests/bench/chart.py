@@ -19,6 +19,8 @@ def draw(title, results):
     for workload in next(iter(shown.values())):
         parts.append(_text(LEFT - 10, y + BAR * len(shown) / 2 + 4, workload, 'text-anchor="end"'))
         for name, bursts in shown.items():
+            if workload not in bursts:
+                continue
             rate = bursts[workload]["pods_per_second"]
             parts.append(_bar(LEFT, y, rate * scale, name))
             parts.append(

@@ -73,9 +73,8 @@ def main():
                         - total(before, f"{metric}_{part}", *words)
                         for part in ("sum", "count")
                     )
-                    print(
-                        f"{name}, about {first_cpu}m: {1000 * seconds / count:.1f} ms, mean of {count:.0f}"
-                    )
+                    mean = 1000 * seconds / count
+                    print(f"{name}, about {first_cpu}m: {mean:.1f} ms, mean of {count:.0f}")
 
 
 if __name__ == "__main__":

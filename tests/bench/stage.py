@@ -109,7 +109,8 @@ class Stage:
                 if stop.wait(
                     started + (tick + 1) * 20 / CHURN_EVENTS_PER_SECOND - time.monotonic()
                 ):
-                    return loader.delete_named(self.plane, "churn-")
+                    break
+            loader.delete_named(self.plane, "churn-")
 
         thread = threading.Thread(target=run)
         thread.start()

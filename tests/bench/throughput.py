@@ -31,6 +31,8 @@ def measure(stage, chosen, contenders, seconds):
                 "bursts": {},
             }
             for workload in chosen:
+                if workload.stuck and name == "floor":  # It would bind the stuck pods too.
+                    continue
                 burst = stage.burst(workload, run, seconds, check=name != "floor")
                 result["bursts"][workload.title] = burst
                 progress.print(f"  {name}, {workload.title}: {burst['pods_per_second']:.1f} pods/s")
@@ -39,13 +41,14 @@ def measure(stage, chosen, contenders, seconds):
     return results
 
 
+def cell(burst):
+    return f"{burst['pods_per_second']:.0f} ({burst['decision_ms']:.1f})" if burst else ""
+
+
 def report(title, results):
     table = Table("Pods/s (decision ms)", *results, title=title)
-    for workload in next(iter(results.values()))["bursts"]:
-        bursts = [result["bursts"][workload] for result in results.values()]
-        table.add_row(
-            workload, *(f"{b['pods_per_second']:.0f} ({b['decision_ms']:.1f})" for b in bursts)
-        )
+    for workload in max((result["bursts"] for result in results.values()), key=len):
+        table.add_row(workload, *(cell(r["bursts"].get(workload)) for r in results.values()))
     table.add_section()
     for label, key in (("MiB", "mib"), ("s to sync", "sync_seconds")):
         for process in ("scheduler", "extender"):
