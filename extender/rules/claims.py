@@ -11,9 +11,9 @@ STORAGE_KINDS = frozenset(["PersistentVolumeClaim", "PersistentVolume", "Storage
 
 
 def claims_of(pod: Pod, cluster: Cluster) -> list[Claim]:
-    """Those of the pod's claims that exist, each once."""
-    names = dict.fromkeys(use.name for use in pod.volumes.claims)
-    return list(filter(None, (cluster.claims.get(name, pod.namespace) for name in names)))
+    """Those of the pod's claims that exist. As in kube-scheduler, each mount counts."""
+    claims = (cluster.claims.get(use.name, pod.namespace) for use in pod.volumes.claims)
+    return list(filter(None, claims))
 
 
 def awaits_provisioning(pod: Pod, cluster: Cluster) -> bool:

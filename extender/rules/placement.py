@@ -73,6 +73,9 @@ def group_selector(pod: Pod, cluster: Cluster) -> Selector:
     if owner and owner.kind in cluster.controllers and "." not in owner.api_version:
         controller = cluster.controllers[owner.kind].get(owner.name, pod.namespace)
         if controller and controller.selector != NOTHING:
+            if owner.kind == "ReplicationController":  # Its values replace the Services'.
+                replaced = {requirement.key for requirement in controller.selector}
+                selector = tuple([r for r in selector if r.key not in replaced])
             selector += controller.selector
     return selector
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet, union, without
+from extender.cache.numbers import ZERO, NodeNumbers, tally
+from extender.model.meta import Key
 from extender.model.pod import Pod
 from extender.model.selector import NodeTerm, matches
 from extender.model.storage import Claim, Volume
@@ -46,7 +48,10 @@ def match_volumes(claims: list[Claim], cluster: Cluster) -> Iterator[tuple[Claim
     for claim in sorted(claims, key=lambda claim: claim.size):
         unserved = cluster.nodes.present
         for volume in _suitable_volumes(claim, cluster):
-            served = without(unserved & _reach(volume, cluster), taken.get(volume.name, 0))
+            reach = _reach(volume, cluster)
+            if volume.claim:  # Where a claim's own volume cannot go, no other will do.
+                unserved &= reach
+            served = without(unserved & reach, taken.get(volume.name, 0))
             if served:
                 taken[volume.name] = taken.get(volume.name, 0) | served
                 unserved ^= served
@@ -81,12 +86,14 @@ def _check_unbound(claims: list[Claim], cluster: Cluster) -> Iterator[tuple[str,
     free = sorted((c for c in claims if not c.selected_node), key=lambda claim: claim.size)
     for claim in pinned:
         yield REASON_NO_VOLUME, without(everyone, cluster.nodes.bit(claim.selected_node))
-    unserved = {claim.key: everyone for claim in claims}
+    # Counted, because kube-scheduler wants a volume for each mount of the same claim.
+    matched: dict[Key, NodeNumbers] = {}
     for claim, _, served in match_volumes(free, cluster):
-        unserved[claim.key] ^= served
+        tally(matched, claim.key, served, 1)
     for claim in pinned + free:
+        served = matched.get(claim.key, ZERO).at_least(claims.count(claim), everyone)
         for reason, able in _provisioning(claim, cluster):
-            yield reason, without(unserved[claim.key], able)
+            yield reason, without(everyone, served | able)
 
 
 def _provisioning(claim: Claim, cluster: Cluster) -> Iterator[tuple[str, NodeSet]]:
@@ -110,9 +117,8 @@ def _suitable_volumes(claim: Claim, cluster: Cluster) -> list[Volume]:
             and not volume.terminating
         )
 
-    for volume in filter(suits, cluster.volumes.group(claim.key)):
-        if volume.claim_uid in ("", claim.uid):
-            return [volume]
+    named = filter(suits, cluster.volumes.group(claim.key))
+    own = [volume for volume in named if volume.claim_uid in ("", claim.uid)]
     unclaimed = [
         volume
         for volume in filter(suits, cluster.volumes.group(claim.offering))
@@ -120,4 +126,4 @@ def _suitable_volumes(claim: Claim, cluster: Cluster) -> list[Volume]:
         and claim.access_modes <= volume.access_modes
         and matches(claim.selector, volume.labels)
     ]
-    return sorted(unclaimed, key=lambda volume: (volume.size, volume.name))
+    return own[:1] + sorted(unclaimed, key=lambda volume: (volume.size, volume.name))

@@ -37,6 +37,9 @@ _Attached = tuple[str, object]
 
 
 class _VolumeLimit(VolumePredicate, ABC):
+    _spares_mounted = True
+    """Whether a node that is over its limit still takes a pod whose volumes it already holds."""
+
     @abstractmethod
     def _of_disk(self, disk: Disk) -> _Attached | None: ...
 
@@ -46,7 +49,7 @@ class _VolumeLimit(VolumePredicate, ABC):
     @abstractmethod
     def _limit(self, pool: str, node: NodeState, cluster: Cluster) -> int | None: ...
 
-    def _without_pods(self, node: NodeState, cluster: Cluster) -> Iterator[_Attached]:
+    def _attached(self, node: NodeState, cluster: Cluster) -> Iterator[_Attached]:
         return iter(())
 
     def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
@@ -63,7 +66,11 @@ class _VolumeLimit(VolumePredicate, ABC):
             for node in cluster.nodes.states(nodes ^ headroom.at_least(len(new), nodes)):
                 limit = self._limit(pool, node, cluster)
                 held = {volume for volume in self._of_node(node, cluster) if volume[0] == pool}
-                if limit is not None and new - held and len(held | new) > limit:
+                if limit is None or (self._spares_mounted and new <= held):
+                    continue
+                # As in kube-scheduler, one that is attached for no pod counts again if it is wanted.
+                idle = {v for v in self._attached(node, cluster) if v[0] == pool} - held
+                if len(held | new) + len(idle) > limit:
                     full.append(node.index)
         return {REASON: from_indexes(full)}
 
@@ -86,8 +93,7 @@ class _VolumeLimit(VolumePredicate, ABC):
 
     def _of_node(self, node: NodeState, cluster: Cluster) -> set[_Attached]:
         mounting = (pod for pod in node.pods.values() if pod.volumes.claims or pod.volumes.disks)
-        held = set(self._without_pods(node, cluster))
-        return held.union(*(self._of_pod(pod, cluster) for pod in mounting))
+        return set().union(*(self._of_pod(pod, cluster) for pod in mounting))
 
 
 class CsiVolumeLimit(_VolumeLimit):
@@ -106,7 +112,7 @@ class CsiVolumeLimit(_VolumeLimit):
         limits = cluster.volume_limits.get(node.name)
         return limits.get(pool) if limits else None
 
-    def _without_pods(self, node: NodeState, cluster: Cluster) -> Iterator[_Attached]:
+    def _attached(self, node: NodeState, cluster: Cluster) -> Iterator[_Attached]:
         for attachment in cluster.attachments.group(node.name):
             volume = cluster.volumes.get(attachment.volume_name)
             if volume and volume.csi:
@@ -118,6 +124,7 @@ class DiskLimit(_VolumeLimit):
     kind: str
     allocatable_name: str
     default: int
+    _spares_mounted = False
 
     def _of_disk(self, disk: Disk) -> _Attached | None:
         return (self.kind, disk.id) if disk.kind == self.kind else None

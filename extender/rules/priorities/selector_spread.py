@@ -12,8 +12,8 @@ from extender.rules.contract import (
 )
 from extender.rules.placement import GROUP_KINDS, count_peers, group_selector, service_selector
 
-# Go works constants out exactly, so its 1 - 2/3 is the float 1/3.
-_NODE_WEIGHT, _ZONE_WEIGHT = 1 / 3, 2 / 3
+_ZONE_WEIGHT = 2 / 3
+_NODE_WEIGHT = 1 - _ZONE_WEIGHT  # A hair more than the float 1/3, with which 100 would become 99.
 
 
 class SelectorSpread(Priority):

@@ -1,0 +1,1 @@
+"""The engine beside the real kube-scheduler, on seeded random clusters."""
