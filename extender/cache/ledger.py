@@ -52,8 +52,10 @@ class Ledger:
     def bound(self, uid: str) -> Pod | None:
         return None if uid in self.reservations else self.cluster.pods.get(uid)
 
-    def observed_uids(self) -> set[str]:
-        return (self.cluster.pods.keys() - self.reservations.keys()) | self.pending.keys()
+    def existing_uids(self) -> set[str]:
+        """The pods that are known to have been created, so a list that lacks one shows it gone."""
+        unproven = {uid for uid, r in self.reservations.items() if r.stage is not Stage.WRITTEN}
+        return (self.cluster.pods.keys() - unproven) | self.pending.keys()
 
     def observe_node(self, name: str, node: Node | None) -> None:
         if self.cluster.set_node(name, node):

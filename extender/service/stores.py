@@ -95,7 +95,7 @@ class PodStore(KindStore[str]):
         return parse_identity(obj).uid
 
     def _keys(self) -> Collection[str]:
-        return self._ledger.observed_uids()
+        return self._ledger.existing_uids()
 
     def _store(self, obj: Json) -> None:
         self._ledger.observe_pod(parse_pod(obj))

@@ -10,6 +10,7 @@ from extender.service.scheduler import Scheduler
 from extender.web.guard import Guard
 from extender.web.probes import add_probes
 from extender.web.replies import error_response
+from extender.web.status import add_status_page
 from extender.web.verbs import add_verbs
 
 
@@ -24,6 +25,7 @@ def create_app(scheduler: Scheduler, *, loopback_only: bool = True) -> FastAPI:
     app.add_middleware(Guard, loopback_only=loopback_only)
     add_verbs(app, scheduler)
     add_probes(app, scheduler)
+    add_status_page(app, scheduler)
 
     @app.exception_handler(HTTPException)
     async def refuse(request: Request, error: HTTPException) -> Response:

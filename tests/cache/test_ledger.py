@@ -73,9 +73,12 @@ def test_only_what_others_do_to_a_node_disturbs_its_reservations():
 def test_a_relist_drops_what_vanished_and_keeps_live_reservations():
     ledger = b.ledger_of(b.node("n"), b.pod("vanished", cpu=1, on="n"))
     ledger.reserve(parse_pod(b.pod("newer-than-the-list", cpu=2)), "n", 30)
+    ledger.reserve(
+        parse_pod(b.pod("bound-and-deleted-unseen", cpu=4)), "n", 30
+    ).stage = Stage.WRITTEN
     pods = stores_for(ledger)["Pod"]
     pods.begin_list()
-    assert used(ledger) == 3000
+    assert used(ledger) == 7000
     pods.end_list()
     assert used(ledger) == 2000
 
