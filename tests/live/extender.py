@@ -88,7 +88,6 @@ def scheduling(plane, mode, *arguments, kubeconfig=None):
         url = f"http://127.0.0.1:{replica.ports[VERBS_PORT]}"
         options = ["--mode", mode, "--kube-version", plane.version, "--scheduler-name", NAME]
         config = on_loopback(printed_config(url, *options))
-        config["leaderElection"]["resourceNamespace"] = NAME  # 1.22 ignores the flag
     config["profiles"][0]["schedulerName"] = "default-scheduler"
     replica.configure(config)
     return running(replica, *arguments)

@@ -105,6 +105,12 @@ def test_a_user_without_rights_and_a_configuration_from_a_file(plane):
     assert status == 1
 
 
+def test_no_probe_is_made_that_could_not_be_removed(plane, proxy):
+    proxy.answer("DELETE .*/pods/", 403)
+    status, output = doctor(plane, kubeconfig=proxy.kubeconfig)
+    assert (status, "cannot probe" in output) == (1, True), output
+
+
 def test_no_cluster(plane):
     status, output = doctor(
         plane, kubeconfig=plane.kubeconfig_for(f"https://127.0.0.1:{free_port()}")
@@ -116,13 +122,13 @@ def test_no_cluster(plane):
 
 def test_ctrl_c_twice_while_the_probe_is_being_created_still_removes_it(plane, proxy, tmp_path):
     account_token(plane)
-    proxy.delay_request("POST .*/pods$", 1)
-    proxy.answer("DELETE .*/pods/", 500, times=1)
+    proxy.delay_request("POST .*/pods$", 2)
     command = [*COMMAND, "doctor", "--kubeconfig", proxy.kubeconfig, *OURS]
     with Process(command, tmp_path / "log") as process:
         process.wait_until(lambda: proxy.seen("POST .*/pods$"))
+        proxy.answer("DELETE .*/pods/", 500, times=1)
         process.send(signal.SIGINT)
-        wait_for(lambda: proxy.seen("DELETE"))
+        wait_for(lambda: any(request.status == 500 for request in proxy.seen()))
         assert process.stop(signal.SIGINT) in (130, -signal.SIGINT)
     assert [request.status for request in proxy.seen("/namespaces/.*/pods")][-3:] == [201, 500, 200]
     assert not leftovers(plane)

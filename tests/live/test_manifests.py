@@ -1,8 +1,10 @@
 """The manifests against real API servers. The other live tests run on their RBAC and arguments."""
 
 import shlex
+import shutil
 import subprocess
 import sysconfig
+from itertools import product
 from pathlib import Path
 
 import orjson
@@ -10,6 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from extender.cli.main import app
+from extender.service.doctor.access import Right, needed_rights
 from tests import builders as b
 from tests.live.api import Refused
 from tests.live.extender import node_of, refusal, running, settled
@@ -19,6 +22,7 @@ from tests.live.manifests import (
     NAME,
     Replica,
     account_token,
+    objects,
     pod_template,
     rendered,
     run_kubectl,
@@ -64,7 +68,7 @@ def test_an_overlay_applies_and_its_pod_is_admitted(plane_of, overlay):
     pod = b.thing("v1", "Pod", "replica", meta={"namespace": NAME}, spec=template["spec"])
     assert plane.create(pod)["spec"]["priority"] == 1_000_000_000
     if plane.version != "1.22":  # which has no Pod Security admission
-        with pytest.raises(Refused, match="violates PodSecurity.*restricted"):
+        with pytest.raises(Refused, match=r"violates PodSecurity.*restricted"):
             plane.create(b.pod("lax", namespace=NAME))
 
 
@@ -95,6 +99,36 @@ def test_the_accounts_rights(plane, verb, resource, group, namespace, name, allo
     spec = {"user": ACCOUNT, "resourceAttributes": asked | {"name": name}}
     review = plane.request("POST", plane.path("SubjectAccessReview"), {"spec": spec})
     assert review["status"]["allowed"] == allowed
+
+
+def granted(*roles):
+    return {
+        Right(verb, resource.partition("/")[0], group, resource.partition("/")[2])
+        for role in roles
+        for rule in role["rules"]
+        for verb, resource, group in product(rule["verbs"], rule["resources"], rule["apiGroups"])
+    }
+
+
+def test_the_extenders_role_is_just_what_it_needs():
+    (role,) = [r for r in objects("decide", "ClusterRole") if r["metadata"]["name"] == NAME]
+    assert granted(role) == set(needed_rights(evicts=True))
+
+
+def test_the_default_schedulers_user_has_the_rights_for_a_sidecar(plane):
+    roles = [plane.get("ClusterRole", f"system:{name}-scheduler") for name in ("kube", "volume")]
+    assert granted(*roles) >= set(needed_rights(evicts=True))
+
+
+def test_the_guides_kustomization_sets_the_image(tmp_path):
+    guide = (MANIFESTS.parent / "docs/deploy.md").read_text()
+    shutil.copytree(MANIFESTS, tmp_path / "manifests")
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/kustomization.yaml").write_text(guide.split("```yaml")[1].split("```")[0])
+    output = run_kubectl("kustomize", tmp_path / "mine").stdout
+    assert output == rendered("decide").replace(
+        "image: kube-extender:", "image: registry.example.com/kube-extender:"
+    )
 
 
 def assert_nothing_was_forbidden(extender):

@@ -78,7 +78,9 @@ async def _create(client: KubeClient, pods: str, pod: Json, made: list[str]) -> 
     name = pod["metadata"]["name"]
 
     async def post(collection: str, obj: Json) -> None:
-        made.append(f"{collection}/{name}")
+        path = f"{collection}/{name}"
+        await _delete(client, path)  # Refused now if we could not remove it later.
+        made.append(path)
         try:
             await client.request("POST", collection, body=obj)
         except ApiError as error:
@@ -115,16 +117,20 @@ async def _remove(
     for _ in range(ATTEMPTS):
         for path in made[::-1]:
             with suppress(KubeError):
-                try:
-                    await client.request("DELETE", path, body={"gracePeriodSeconds": 0})
-                except ApiError as error:
-                    if error.status != 404:
-                        raise
+                await _delete(client, path)
                 made.remove(path)
         if not made:
             return
         await asyncio.sleep(RETRY_SECONDS)
     raise KubeError(f"cannot remove the probe; delete it yourself: {' and '.join(made)}")
+
+
+async def _delete(client: KubeClient, path: str) -> None:
+    try:
+        await client.request("DELETE", path, body={"gracePeriodSeconds": 0})
+    except ApiError as error:
+        if error.status != 404:
+            raise
 
 
 async def _await_verdict(client: KubeClient, path: str, scheduler: str, timeout: float) -> Outcome:
