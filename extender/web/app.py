@@ -13,6 +13,9 @@ from extender.web.replies import error_response
 from extender.web.status import add_status_page
 from extender.web.verbs import add_verbs
 
+# 5,000 whole nodes, each with its 50 images and managedFields, come to about 100 MiB.
+MAX_BODY_BYTES = 256 * 2**20
+
 
 def create_app(scheduler: Scheduler, *, loopback_only: bool = True) -> FastAPI:
     """`loopback_only` says that callers reach it on loopback, so any other Host is refused."""
@@ -21,6 +24,7 @@ def create_app(scheduler: Scheduler, *, loopback_only: bool = True) -> FastAPI:
         version=version("kube-extender"),
         summary="The webhooks that kube-scheduler calls. The URL's prefix chooses the mode.",
         redoc_url=None,
+        max_body_size=MAX_BODY_BYTES,
     )
     app.add_middleware(Guard, loopback_only=loopback_only)
     add_verbs(app, scheduler)

@@ -20,6 +20,8 @@ M = TypeVar("M", bound=wire.Message)
 # nodes have about 4 million.
 MAX_VALUES = 10_000_000
 
+_NO_NAMES = b',"NodeNames":[]}'
+
 
 class BadBody(Exception):
     def __init__(self, problem: str, status: int = 400) -> None:
@@ -27,14 +29,34 @@ class BadBody(Exception):
         self.status = status
 
 
-def decode_call(body: bytes) -> tuple[Call, list[Json] | None]:
-    """The call, and the node objects as they were sent, if they were."""
-    args = _decode(body, wire.ExtenderArgs)
-    pod = _pod(args.Pod)
-    if args.NodeNames or args.Nodes is None:
-        return Call(pod, args.NodeNames or []), None
-    nodes = nested({"Nodes": {"items": args.Nodes.items}}, "Nodes", each, "items", parse_node)
-    return Call(pod, [node.name for node in nodes], nodes), args.Nodes.items
+class CallDecoder:
+    """Reads filter and prioritize requests.
+
+    The scheduler puts the names last, and in decide mode sends the same ones for pod after pod.
+    Comparing those bytes with the last request's is much quicker than decoding them again.
+    """
+
+    def __init__(self) -> None:
+        self._names: list[str] = []
+        self._ending = _NO_NAMES
+
+    def decode(self, body: bytes) -> tuple[Call, list[Json] | None]:
+        """The call, and the node objects as they were sent, if they were."""
+        if self._names and body.endswith(self._ending):
+            args = _decode(body[: -len(self._ending)] + _NO_NAMES, wire.ExtenderArgs)
+            if args.NodeNames == []:  # Else another spelling of the key came later.
+                return Call(_pod(args.Pod), self._names), None
+        args = _decode(body, wire.ExtenderArgs)
+        pod = _pod(args.Pod)
+        if args.NodeNames or args.Nodes is None:
+            self._names = args.NodeNames or []
+            self._ending = b',"NodeNames":%b}' % orjson.dumps(self._names)
+            return Call(pod, self._names), None
+        nodes = nested({"Nodes": {"items": args.Nodes.items}}, "Nodes", each, "items", parse_node)
+        return Call(pod, [node.name for node in nodes], nodes), args.Nodes.items
+
+
+decode_call = CallDecoder().decode
 
 
 def decode_preemption(body: bytes) -> tuple[Pod, dict[str, list[str]]]:

@@ -8,7 +8,6 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from extender.web import guard
 from extender.web.app import create_probe_app
 from tests import builders as b
 from tests.web.support import JSON, Site
@@ -99,7 +98,7 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_states_its_length(mo
         for _ in range(11):
             yield b" " * 100
 
-    monkeypatch.setattr(guard, "MAX_BODY_BYTES", 1000)
+    monkeypatch.setattr("extender.web.app.MAX_BODY_BYTES", 1000)
     for content in (b" " * 1001, chunks()):
         assert Site().request("POST", "/filter", content=content, headers=JSON).status_code == 413
 

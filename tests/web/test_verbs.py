@@ -83,6 +83,20 @@ def test_whole_nodes_are_judged_as_sent_with_the_caches_pods_and_not_kept():
     }
 
 
+def test_an_unchanged_name_list_is_still_judged_afresh():
+    site = site_with_n0_full()
+
+    def ask(cpu, names):
+        return fitting(site.post("/filter", {"Pod": b.pod("web", cpu=cpu), "NodeNames": names}))
+
+    assert ask(1, ["n1", "n2"]) == ["n1", "n2"]
+    assert ask(4, ["n1", "n2"]) == ["n2"]
+    site.ledger.observe_node("n2", None)
+    assert ask(1, ["n1", "n2"]) == ["n1"]
+    assert site.send("/filter", b'{"Pod":{"x":"' + b',"NodeNames":["n1","n2"]}').status_code == 400
+    assert ask(0, ["n0", "n1", "n2"]) == ["n0", "n1"]
+
+
 @pytest.mark.parametrize("key", ["NodeNames", "nodenames", "nodeNames", "NODENAMES"])
 def test_keys_are_read_in_any_case(key):
     reply = site_with_n0_full().post("/filter", {"pod": b.pod("web"), key: ["n2"], "nodes": None})
