@@ -7,9 +7,9 @@ from extender.cli.failure import one_line_errors
 
 
 def snapshot(kubeconfig: options.Kubeconfig = None) -> None:
-    """Print what scheduling reads of a cluster, for --snapshot.
+    """Print what scheduling reads of a cluster.
 
-    It is a List in JSON, without environment values, commands or last-applied annotations.
+    Save it for --snapshot. It holds no environment values, commands or last-applied annotations.
     """
     import asyncio
 

@@ -34,12 +34,16 @@ def _annotations(annotations: Json) -> Json:
     }
 
 
+def _host_ports(ports: list[Json]) -> Any:
+    return _cut([port for port in ports if "hostPort" in port], _keep("hostPort hostIP protocol"))
+
+
 def _meta(names: str = "", **shaped: Shape) -> Shape:
     return _keep(f"name namespace {names}", **shaped)
 
 
 _OWNERS = _keep("apiVersion kind name uid controller")
-_CONTAINER = _keep("name image resources restartPolicy", ports=_keep("hostPort hostIP protocol"))
+_CONTAINER = _keep("name image resources restartPolicy", ports=_host_ports)
 _CONTAINER_STATUS = _keep("name allocatedResources", resources=_keep("requests"))
 _DISKS = dict.fromkeys(
     "awsElasticBlockStore gcePersistentDisk azureDisk cinder portworxVolume iscsi rbd".split(),  # noqa: SIM905
@@ -129,7 +133,26 @@ SHAPES: Mapping[str, Shape] = {
 
 
 def trim(obj: Json) -> Json:
-    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **_cut(obj, SHAPES[obj["kind"]])}
+    kept: Json = _cut(obj, SHAPES[obj["kind"]])
+    if obj["kind"] == "Pod":
+        _drop_settled_statuses(kept["spec"], kept.get("status", {}))
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **kept}
+
+
+def _drop_settled_statuses(spec: Json, status: Json) -> None:
+    """A container's status matters only while a resize makes it differ from the spec."""
+    wanted = {
+        container["name"]: container.get("resources", {}).get("requests")
+        for container in (*spec["containers"], *spec.get("initContainers", ()))
+    }
+
+    def differs(one: Json) -> bool:
+        held = (one.get("resources", {}).get("requests"), one.get("allocatedResources"))
+        return "resources" in one and held != (wanted.get(one["name"]),) * 2
+
+    for key in ("containerStatuses", "initContainerStatuses"):
+        if resizing := list(filter(differs, status.pop(key, ()))):
+            status[key] = resizing
 
 
 def _cut(value: Any, shape: Shape) -> Any:

@@ -21,7 +21,7 @@ def sized(name="main", **resources):
 CLUSTER = [
     b.priority_class(7, globalDefault=True),
     b.priority_class(100, preemptionPolicy="Never"),
-    *limit_range("defaults", default={"cpu": "2", "memory": "1Gi"}, defaultRequest={"cpu": "1"}),
+    *limit_range("limited", default={"cpu": "2", "memory": "1Gi"}, defaultRequest={"cpu": "1"}),
     *limit_range(
         "bounded", max={"cpu": "3"}, min={"memory": "64Mi"}, maxLimitRequestRatio={"cpu": "2"}
     ),
@@ -57,14 +57,14 @@ _PODS = [
         affinity=b.away_from(b.term({"tier": "a"}, **KEYS))
         | b.rather("podAffinity", 5, b.term({"tier": "b"}, **KEYS)),
     ),
-    b.pod("range", namespace="defaults", initContainers=[sized("init", limits={"cpu": "1500m"})]),
+    b.pod("range", namespace="limited", initContainers=[sized("init", limits={"cpu": "1500m"})]),
     b.pod("range-from-bounds", namespace="bounded"),
     b.pod("sandboxed", runtimeClassName="sandbox", nodeSelector={"disk": "ssd"}),
 ]
 PODS = {pod["metadata"]["name"]: pod for pod in _PODS}
 
 REFUSED = [
-    b.pod("above-default-limit", cpu=3, namespace="defaults"),
+    b.pod("above-default-limit", cpu=3, namespace="limited"),
     b.pod("above-max", namespace="bounded", containers=[sized(limits={"cpu": "4"})]),
     b.pod("below-min", memory="1Mi", namespace="bounded"),
     b.pod("ratio", cpu=1, namespace="bounded"),

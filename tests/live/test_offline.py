@@ -16,8 +16,8 @@ from extender.service.snapshot import load_snapshot
 from tests import builders as b
 from tests.cli.asking import owned_by, run, save, workload
 from tests.cli.defaulted import CLUSTER, PODS, REFUSED
+from tests.live import binaries
 from tests.live.api import Refused
-from tests.live.binaries import binary
 from tests.live.extender import refusal
 from tests.live.process import wait_for
 
@@ -26,7 +26,7 @@ DEFAULT = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"
 
 
 def kubectl(plane, *arguments, stdin=None):
-    command = [binary(plane.version, "kubectl"), "--kubeconfig", plane.kubeconfig]
+    command = [binaries.kubectl(), "--kubeconfig", plane.kubeconfig]
     command += ["--cache-dir", plane.directory / "kubectl", *arguments]
     return subprocess.run(command, input=stdin, check=True, capture_output=True).stdout
 
@@ -144,7 +144,7 @@ def test_every_source_gives_one_answer_and_it_is_the_schedulers(furnished, tmp_p
     assert contents(ours).keys() | ADMISSION_KINDS == SHAPES.keys()
 
     web = workload("Deployment", "new", 2, b.pod("t"))
-    manifest = ["-f", save(tmp_path / "new.json", [web]), "-n", "defaults"]
+    manifest = ["-f", save(tmp_path / "new.json", [web]), "-n", "limited"]
     sources = [("--snapshot", tmp_path / name) for name in ("json", "yaml", "ours")]
     sources.append(("--kubeconfig", plane.kubeconfig))
     before = plane.list("Pod")
