@@ -173,7 +173,7 @@ def test_a_cached_rule_cannot_read_what_it_did_not_declare(expression, entry):
         try:
             eval(expression)
         except Exception:
-            return None
+            return "hidden"
 
     assert f"add {entry!r} to the rule's reads(Count=30)" in failure(sly)
 

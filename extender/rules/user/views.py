@@ -3,14 +3,14 @@
 Amounts are integers: millicores for cpu, bytes for memory and storage, whole units for the rest.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 from extender.model.quantity import in_units, parse_quantity
 
 
-class Pod(Protocol):
+class Pod(Hashable, Protocol):
     @property
     def name(self) -> str: ...
 
