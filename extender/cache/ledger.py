@@ -135,4 +135,6 @@ class Ledger:
 
 
 def _same_footprint(before: Pod, after: Pod) -> bool:
-    return before.node_name == after.node_name and before.asks_the_same_as(after)
+    # Annotations too, since users' rules keep their accounts in them.
+    is_in_place = (before.node_name, before.annotations) == (after.node_name, after.annotations)
+    return is_in_place and before.asks_the_same_as(after)

@@ -47,7 +47,7 @@ def test_a_reserved_pod_that_gets_an_annotation_stays_reserved_once():
     ledger.observe_pod(parse_pod(b.pod("web", cpu=1, meta={"annotations": {"note": "x"}})))
     assert used(ledger) == 1000
     assert ledger.cluster.pods["default/web"].annotations == {"note": "x", "card": "0"}
-    assert not reservation.disturbed
+    assert reservation.disturbed, "a user's rule may read the annotation, so bind must check again"
 
 
 def test_time_frees_a_reservation_unless_a_binding_was_sent():
