@@ -66,7 +66,8 @@ def test_quantities_are_exact_and_round_away_from_zero():
     suffixes = list((DECIMAL | BINARY | EXPONENTS).items())
     for _ in range(5000):
         sign, (suffix, factor) = dice.choice(["", "+", "-"]), dice.choice(suffixes)
-        number = f"{dice.randrange(10 ** dice.randint(1, 12))}.{dice.randrange(10**6):0{dice.randint(1, 14)}}"
+        whole = dice.randrange(10 ** dice.randint(1, 12))
+        number = f"{whole}.{dice.randrange(10**6):0{dice.randint(1, 14)}}"
         nanos = math.ceil(Fraction(number) * factor * NANO)
         nanos = min(nanos, (2**63 - 1) * NANO) if suffix in BINARY else nanos
         assert parse_quantity(sign + number + suffix) == (-nanos if sign == "-" else nanos)

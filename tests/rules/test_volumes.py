@@ -89,6 +89,11 @@ CASES = {
         "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode"
         " already in-use by another pod",
     ),
+    "ReadWriteOncePod on a node that is gone": (
+        [b.claim("c", "v", modes=["ReadWriteOncePod"]), b.volume("v"), using(C, on="gone")],
+        C,
+        None,
+    ),
     "another zone": (bound(labels={b.ZONE: "b"}), C, ZONE),
     "one of several zones": (bound(labels={b.ZONE: "b__a"}), C, None),
     "an empty piece voids the label": (bound(labels={b.ZONE: "b__"}), C, None),

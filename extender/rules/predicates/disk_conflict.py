@@ -46,7 +46,7 @@ def _clashes(pod: Pod, cluster: Cluster) -> NodeSet:
 
 
 def _rivals(pod: Pod, cluster: Cluster) -> list[Pod]:
-    """The placed pods that use one of this pod's ReadWriteOncePod claims."""
+    """The pods on existing nodes that use one of this pod's ReadWriteOncePod claims."""
     claims = (
         cluster.claims.get(u.name, pod.namespace) for u in pod.volumes.claims if not u.ephemeral
     )
@@ -55,4 +55,5 @@ def _rivals(pod: Pod, cluster: Cluster) -> list[Pod]:
         for claim in claims
         if claim and "ReadWriteOncePod" in claim.access_modes
         for uid in cluster.claim_users.get(claim.key, ())
+        if cluster.nodes.get(cluster.pods[uid].node_name)
     ]

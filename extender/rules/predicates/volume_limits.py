@@ -68,7 +68,7 @@ class _VolumeLimit(VolumePredicate, ABC):
                 held = {volume for volume in self._of_node(node, cluster) if volume[0] == pool}
                 if limit is None or (self._spares_mounted and new <= held):
                     continue
-                # As in kube-scheduler, one that is attached for no pod counts again if it is wanted.
+                # As in kube-scheduler, an attachment that no pod uses counts again if wanted.
                 idle = {v for v in self._attached(node, cluster) if v[0] == pool} - held
                 if len(held | new) + len(idle) > limit:
                     full.append(node.index)

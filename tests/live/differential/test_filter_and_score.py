@@ -105,11 +105,9 @@ def compare(plane, seed, count, policy, seen, plugin_config=()):
 def test_the_default_rules_agree(reference_plane):
     seen, differences = Counter(), []
     for seed in range(FIRST_SEED, FIRST_SEED + PODS // PODS_PER_CLUSTER):
-        differences += compare(reference_plane, seed, PODS_PER_CLUSTER, b.policy_of(), seen)
-        print(
-            f"{seen['pods']} pods, {seen['scored pods']} scored, {len(differences)} differences",
-            flush=True,
-        )
+        found = compare(reference_plane, seed, PODS_PER_CLUSTER, b.policy_of(), seen)
+        print(f"{seen['pods']} pods, {seen['scored pods']} scored", *found, sep="\n", flush=True)
+        differences += found
     assert not differences, "\n".join(differences)
     assert [r for r in REASONS if not any(re.search(r, reason) for reason in seen)] == []
     assert [name for name in PROVIDER_WEIGHTS[DEFAULT_PROVIDER] if seen[name] < 10] == []

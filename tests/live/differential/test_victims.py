@@ -53,7 +53,7 @@ def compare(plane, seed, seen):
         chosen = chosen_node(engine, answer)
         best = best_candidate(engine, pod, full)
         if (best and (best.node, outcome(best))) != (chosen and (chosen, answer.victims[chosen])):
-            yield f"seed {seed}, {name}: ours {best and best.node}, theirs {chosen}: {answer.message}"
+            yield f"seed {seed}, {name}: ours {best and best.node}, theirs {answer.message}"
         for node in nodes.states(full):
             ours, theirs = outcome(select_victims(engine, pod, node)), answer.victims.get(node.name)
             if ours != theirs:
