@@ -178,14 +178,14 @@ def wait_for_no(problem, deadline):
 
 
 def suffer(site, churn, fault):
-    """The seconds from the end of the fault until every pod that fits is bound."""
+    """The seconds from the end of both fault and burst until every pod that fits is bound."""
     with ThreadPoolExecutor(1) as pool:
         burst = pool.submit(churn.burst)
         time.sleep(site.chance.uniform(0.1, 0.8))
         fault(site)
         site.proxy.clear()
-        ended = time.monotonic()
-        burst.result()
+        burst.result()  # On a busy machine, it can outlast the fault by far.
+    ended = time.monotonic()
     wait_for_no(
         lambda: {pod["metadata"]["name"]: refusal(pod) for pod in churn.listing().stranded()},
         ended + RECOVERY_SECONDS,
