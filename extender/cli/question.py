@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
@@ -61,7 +61,7 @@ def load(
 
     objects = read_manifests(files, namespace)  # First: a typo should not wait for a big cluster.
     admission = Admission()
-    with collector_paused():
+    with collector_paused() if snapshot else nullcontext():  # HTTP replies do leave cycles.
         ledger = asyncio.run(survey(kubeconfig, snapshot, policy, admission if files else None))
         gc.freeze()  # Or the next collection would walk the whole cache.
     return ledger, apply_manifests(objects, ledger.cluster, admission)

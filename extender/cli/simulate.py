@@ -19,7 +19,9 @@ PODS_A_REDRAW = 200
 
 
 def simulate(
-    more_files: Annotated[list[Path] | None, typer.Argument(metavar="", hidden=True)] = None,
+    more_files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="More manifests, as with -f.")
+    ] = None,
     files: question.Files = None,
     namespace: question.Namespace = "default",
     drain: Annotated[

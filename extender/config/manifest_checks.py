@@ -1,5 +1,6 @@
 """Mistakes that the API server refuses, and that would silently change an answer here."""
 
+import re
 from collections.abc import Collection
 from difflib import get_close_matches
 
@@ -55,12 +56,18 @@ _SPREAD = _fields(
     nodeTaintsPolicy matchLabelKeys"""
 )
 _ANYWHERE = _POD | _CONTAINER | _RESOURCES | _STRENGTHS | _AFFINITY | _CONTROLLER | _METADATA
+_NAME = re.compile(r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?)?")
 _STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
 def check_object(obj: Json) -> None:
     _known(obj, _OBJECT)
     nested(obj, "metadata", _known, _METADATA)
+    for key in ("name", "namespace"):
+        if not _NAME.fullmatch(nested(obj, "metadata", text, key)):
+            raise FieldError(
+                "must be lower-case letters and digits, with - or . between", "metadata", key
+            )
     if obj["kind"] != "Pod":
         nested(obj, "spec", _known, _CONTROLLER)
         nested(obj, "spec", nested, "template", _known, _TEMPLATE)

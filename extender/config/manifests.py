@@ -15,6 +15,7 @@ from extender.engine.provisioning import create_claims
 from extender.engine.workload import MAX_PODS, Workload
 from extender.model.fields import FieldError, Json, nested, text
 from extender.model.frozen import EMPTY, FrozenMap
+from extender.model.meta import parse_meta
 from extender.model.node import parse_node
 from extender.model.storage import parse_claim, parse_volume
 
@@ -41,6 +42,8 @@ def read_manifests(paths: Sequence[Path], namespace: str | None) -> list[Located
         if is_built_in(located.data) and kind not in workloads.KINDS:
             for meant in get_close_matches(kind.title(), workloads.KINDS, n=1, cutoff=0.85):
                 raise located.error(f"unknown kind; did you mean {meant}?", ("kind",))
+        if not (kind.isascii() and kind.isalnum()):
+            raise located.error("must be made of plain letters and digits", ("kind",))
         if isinstance(metadata, dict):
             metadata["namespace"] = metadata.get("namespace") or namespace
             if not metadata.get("name") and (prefix := metadata.get("generateName")):
@@ -61,15 +64,25 @@ def apply_manifests(objects: Sequence[Located], cluster: Cluster, admission: Adm
                 create_claims(cluster, [parse_claim(located.data)._replace(bound=False)])
     found: dict[str, Workload] = {}
     replicas = 0
+    uids = {_uid(located) for located in built_in if located.data["kind"] in workloads.KINDS}
     for located in built_in:
         if located.data["kind"] in workloads.KINDS:
             with located.blamed():
+                # `kubectl get all` lists a Deployment, and its ReplicaSets and pods as well.
+                owner = parse_meta(located.data).controller
+                if owner and owner.uid in uids:
+                    continue
                 workload = _expand(located.data, cluster, admission)
                 if found.setdefault(workload.title, workload) is not workload:
                     raise FieldError(f"{workload.title} is defined twice", "metadata", "name")
                 if (replicas := replicas + workload.replicas) > MAX_PODS:
                     raise FieldError(f"these files make more than {MAX_PODS:,} pods")
     return Applied(list(found.values()), _notes(objects))
+
+
+def _uid(located: Located) -> str:
+    with located.blamed():
+        return parse_meta(located.data).uid
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:

@@ -82,12 +82,12 @@ class Explainer:
     """A pod that is on a node is explained as if it were taken off. May raise RuleError."""
 
     def __init__(self, cluster: Cluster, policy: Policy, pod: Pod) -> None:
-        notes = caveats(pod)
+        notes = []
         if placed := cluster.pods.get(pod.uid):
             notes.append(f"It is on {placed.node_name}, and is judged as if taken off that node.")
             pod = pod.on("")
         requests = {name: spell(name, n, exactly=True) for name, n in pod.requests.items()}
-        self.explanation = Explanation(pod.full_name, pod.priority, requests, notes)
+        self.explanation = Explanation(pod.full_name, pod.priority, requests, notes + caveats(pod))
         self._cluster = cluster
         self._pod = pod
         # An engine of its own, since choosing a node moves an engine's turn among tied nodes.

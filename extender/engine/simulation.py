@@ -103,7 +103,7 @@ class _Simulation:
 
     def _take_off_earlier_versions(self, titles: set[str]) -> None:
         for pod in list(self._cluster.pods.values()):
-            if (title := owner_title(pod)) in titles:
+            for title in titles.intersection([owner_title(pod), f"Pod {pod.full_name}"]):
                 self._cluster.set_pod(pod.uid, None)
                 self._outcome.notes.append(f"{title}: It exists; these pods replace its own.")
 
@@ -140,7 +140,8 @@ class _Simulation:
             pod, claims = workload.replica(number)
             here = NodeTerm((), (Requirement("metadata.name", "In", frozenset([name])),))
             affinity = pod.spec.affinity._replace(required_nodes=(here,))
-            yield Replica(pod._replace(spec=pod.spec._replace(affinity=affinity)), claims)
+            spec = pod.spec._replace(affinity=affinity)
+            yield Replica(pod._replace(name=f"{workload.name}-{name}", spec=spec), claims)
 
     def _place_all(self, queue: list[_Queued]) -> None:
         # A pod may need one that comes after it, so go round until a round places nothing.

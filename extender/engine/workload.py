@@ -62,6 +62,7 @@ def caveats(pod: Pod) -> list[str]:
     notes = {
         "Not evaluated: its device claims (spec.resourceClaims).": pod.spec.claims_devices,
         "It has scheduling gates: no scheduler tries it until they are removed.": pod.spec.gated,
+        "It names its node, so only the kubelet's checks apply.": bool(pod.node_name),
         "It is being deleted.": pod.terminating,
         f"It asks for the scheduler {scheduler}, whose rules may differ from these.": (
             scheduler != "default-scheduler"

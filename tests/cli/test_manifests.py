@@ -84,6 +84,8 @@ MISTAKES = {
     "field": ("resources:", "resource:", 16, "did you mean resources?"),
     "indentation": ("          limits", "        limits", 17, "check its indentation"),
     "kind": ("Deployment", "deployment", 2, "did you mean Deployment?"),
+    "wide letters": ("Deployment", "\uff24\uff45\uff50\uff4c", 2, "plain letters"),
+    "name": ("name: web", "name: My Web", 4, "lower-case letters"),
     "replicas": ("replicas: 3", 'replicas: "3"', 6, "expected an integer, found a string"),
     "too many": ("replicas: 3", "replicas: 3000000", 6, "from 0 to 150,000"),
     "selector": ("*labels", "{app: api}", 7, "does not match the labels"),

@@ -1,11 +1,16 @@
 """extender simulate, on snapshots."""
 
+import os
+import pty
+import subprocess
 from collections import Counter
 
+import orjson
 import pytest
 
 from tests import builders as b
 from tests.cli.asking import ask, owned_by, run, save, with_port, workload
+from tests.live.extender import COMMAND
 
 TAINT = {"key": "gpu", "effect": "NoSchedule"}
 DEFAULT = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
@@ -76,7 +81,8 @@ def test_a_daemonset_wants_one_pod_on_each_node_that_it_tolerates(simulate):
     nodes.append(b.node("tainted", taints=[TAINT]))
     answer = simulate(nodes, [workload("DaemonSet", "agent", pod=b.pod("t", cpu=1))])
     assert per_node(answer) == {"a": 1, "cordoned": 1}
-    assert ["1 Insufficient cpu" in message for message in answer["pending"].values()] == [True]
+    assert list(answer["pending"]) == ["default/agent-tiny"]
+    assert "1 Insufficient cpu" in answer["pending"]["default/agent-tiny"]
 
 
 @pytest.mark.parametrize("mode", ["WaitForFirstConsumer", "Immediate"])
@@ -114,6 +120,14 @@ def test_a_workload_that_exists_replaces_its_own_pods(simulate):
     cluster = [b.node("a"), b.pod("web-abc-x", cpu=3, on="a", labels=labels, meta=meta)]
     assert not simulate(cluster, [workload("Deployment", "web", 1, b.pod("t", cpu=3))])["pending"]
     assert simulate(cluster, [workload("Deployment", "api", 1, b.pod("t", cpu=3))])["pending"]
+
+
+def test_an_export_with_a_workload_and_its_children_counts_each_pod_once(simulate):
+    deployment, replica_set = workload("Deployment", "web", 2), workload("ReplicaSet", "web-a", 2)
+    deployment["metadata"]["uid"] = "web"
+    replica_set["metadata"] |= {"uid": "web-a", **owned_by("Deployment", "web")}
+    pod = b.pod("web-a-x", on="a", meta=owned_by("ReplicaSet", "web-a"))
+    assert len(simulate([b.node("a")], [pod, replica_set, deployment])["placed"]) == 2
 
 
 def test_the_clusters_pending_pods_compete_only_when_asked_for(simulate):
@@ -173,6 +187,19 @@ def test_gated_pods_stay_pending_and_preemption_is_only_mentioned(simulate):
     answer = simulate([b.node("a"), b.pod("old", cpu=1, on="a")], pods)
     assert "scheduling gates" in answer["pending"]["default/gated"]
     assert "room for vip on a by evicting default/old" in answer["text"]
+
+
+def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_answer(tmp_path):
+    cluster = save(tmp_path / "cluster.json", [b.node("a"), b.node("b")])
+    app = save(tmp_path / "app.json", [workload("Deployment", "web", 200)])
+    screen, terminal = pty.openpty()
+    command = [*COMMAND, "simulate", "--snapshot", cluster, "-f", app, "-ojson"]
+    xterm = os.environ | {"TERM": "xterm"}
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, env=xterm, check=True)
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:  # noqa: PTH123 - it is a descriptor
+        assert b"200/200" in shown.read(1 << 16)
+    assert len(orjson.loads(done.stdout)["placed"]) == 200
 
 
 @pytest.mark.parametrize(
