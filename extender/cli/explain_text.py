@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from extender.cli.text import counted, headline, printable, section, some
+from extender.cli.text import counted, headline, section, some
 from extender.engine.explanation import Explanation
+from extender.model.text import printable
 
 
 def explanation_lines(found: Explanation) -> Iterator[str]:

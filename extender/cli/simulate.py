@@ -97,7 +97,7 @@ def _progress_bar() -> Iterator["Progress"]:
     from rich import progress
     from rich.console import Console
 
-    from extender.cli.text import printable
+    from extender.model.text import printable
 
     label = progress.TextColumn("{task.description}", markup=False)
     columns = (label, progress.BarColumn(), progress.MofNCompleteColumn())

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import typer
 
-
-def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+from extender.model.text import printable
 
 
 def headline(text: str, *, good: bool) -> str:

@@ -1,6 +1,7 @@
 """The one error for input that a user can put right."""
 
 from extender.model.fields import dotted
+from extender.model.text import printable
 
 FieldPath = tuple[str | int, ...]
 
@@ -20,5 +21,4 @@ class InputError(Exception):
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
         text = ": ".join(filter(None, (place, dotted(self.path), self.problem)))
-        # Keys and names come from the file: they must not break the line or drive a terminal.
-        return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+        return printable(text)

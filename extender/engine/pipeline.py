@@ -8,11 +8,11 @@ from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet, first, without
 from extender.cache.numbers import ZERO, NodeNumbers
-from extender.engine.policy import Policy, WeightedPriority
+from extender.engine.policy import NamedPredicate, Policy, WeightedPriority
 from extender.engine.verdict import Rejection, Verdict
 from extender.model.frozen import EMPTY, FrozenMap
 from extender.model.pod import Pod
-from extender.rules.contract import RuleError
+from extender.rules.contract import Predicate, RuleError
 
 T = TypeVar("T")
 
@@ -26,9 +26,11 @@ class Engine:
         self.cluster = cluster
         self.policy = policy
         self._next_tie = 0
+        self._refusing = _overriding(policy, Predicate.refuse)
+        self._annotating = _overriding(policy, Predicate.annotate)
 
     def filter(self, pod: Pod, nodes: NodeSet) -> Verdict:
-        for name, rule in self.policy.predicates:
+        for name, rule in self._refusing:
             if reason := self.call(name, nodes, rule.refuse, pod, self.cluster):
                 return Verdict(0, [Rejection(name, reason, nodes)], reason)
         rejections = []
@@ -79,7 +81,7 @@ class Engine:
         chosen: dict[str, str] = {}
         # With the nominees there, so that a rule does not hand out what is being held for them.
         with self.cluster.supposing(added=self._nominees(pod, node.bit).get(node.bit, ())):
-            for name, rule in self.policy.predicates:
+            for name, rule in self._annotating:
                 wanted = self.call(name, 1, rule.annotate, pod, node, self.cluster)
                 for key, value in wanted.items():
                     if chosen.setdefault(key, value) != value:
@@ -118,3 +120,8 @@ class Engine:
                 by_node[self.cluster.nodes.bit(nominee.node_name) & nodes].append(nominee)
         by_node.pop(0, None)
         return by_node
+
+
+def _overriding(policy: Policy, hook: Callable[..., object]) -> list[NamedPredicate]:
+    """The predicates that have their own version of an optional method. Most have none."""
+    return [p for p in policy.predicates if getattr(type(p.rule), hook.__name__) is not hook]

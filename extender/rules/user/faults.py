@@ -3,6 +3,7 @@
 import traceback
 from collections import Counter
 
+from extender.model.text import printable
 from extender.rules.contract import RuleError
 from extender.rules.user.declarations import Declaration
 
@@ -19,7 +20,7 @@ def describe(error: BaseException) -> str:
     detail = error.msg if isinstance(error, SyntaxError) else str(text)
     if not isinstance(error, WrongAnswer):
         detail = ": ".join(filter(None, [type(error).__name__, detail]))
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in detail[:MAX_TEXT])
+    return printable(detail[:MAX_TEXT])
 
 
 def line_in(file: str, error: BaseException) -> int | None:
