@@ -178,21 +178,21 @@ def wait_for_no(problem, deadline):
 
 
 def suffer(site, churn, fault):
-    """The seconds from the end of both fault and burst until every pod that fits is bound."""
     with ThreadPoolExecutor(1) as pool:
         burst = pool.submit(churn.burst)
         time.sleep(site.chance.uniform(0.1, 0.8))
         fault(site)
         site.proxy.clear()
+        fault_ended = time.monotonic()
         burst.result()  # On a busy machine, it can outlast the fault by far.
     ended = time.monotonic()
     wait_for_no(
         lambda: {pod["metadata"]["name"]: refusal(pod) for pod in churn.listing().stranded()},
         ended + RECOVERY_SECONDS,
     )
-    seconds = time.monotonic() - ended
+    now = time.monotonic()
+    print(f"bound {now - fault_ended:.1f} s after the fault, {now - ended:.1f} s after the burst")
     wait_for_no(lambda: site.drift(churn.listing(), churn.node_names), time.monotonic() + 60)
-    return seconds
 
 
 @pytest.fixture(scope="module")
@@ -215,4 +215,4 @@ def test_no_fault_breaks_a_rule_strands_a_pod_or_leaves_the_cache_wrong(own_plan
             if number == 1:
                 churn.burst()
             print(f"{mode} {number} {fault.__name__}: ", end="", flush=True)
-            print(f"recovered in {suffer(site, churn, fault):.1f} s")
+            suffer(site, churn, fault)
