@@ -50,6 +50,8 @@ def random_cluster(seed, probes, *, preempting=False):
     for holder, rival in zip(*with_claims, strict=False):
         if dice.chance(0.3):
             storage.contest(holder, rival)
+    if preempting:
+        _crowd(dice, pods, judged)
     steer_clear(judged, pods, nominees, preempting=preempting)
     nodes = [_node(dice, name) for name in names]
     return [*_fixtures(), *nodes, *_groups(dice), *storage.objects, *pods, *nominees, *judged]
@@ -160,6 +162,18 @@ def _place(dice, pod, node, minute):
         pod["status"]["phase"] = dice.choice(["Succeeded", "Failed"])
     elif dice.chance(0.1):
         pod["metadata"]["annotations"] = {DOOMED: ""}
+
+
+def _crowd(dice, placed, judged):
+    """Add a group that spreads tightly. By chance alone, evictions seldom cure a skew."""
+    group = {"crowd": "yes"}
+    for pod in placed:
+        if DOOMED not in pod["metadata"].get("annotations", {}) and dice.chance(0.6):
+            pod["metadata"]["labels"] |= group
+    for pod in judged:
+        if dice.chance(0.15):
+            pod["metadata"]["labels"] |= group
+            pod["spec"]["topologySpreadConstraints"] = [b.spread(group, b.HOSTNAME)]
 
 
 def _groups(dice):
