@@ -48,7 +48,7 @@ class Cluster:
         self.claims = Table(storage.parse_claim, namespaced=True)
         self.volumes = Table(storage.parse_volume, group_by=lambda v: v.claim or v.offering)
         self.storage_classes = Table(storage.parse_storage_class)
-        self.volume_limits = Table(storage.parse_volume_limits)
+        self.csi_nodes = Table(storage.parse_csi_node)
         self.reports_capacity = Table(storage.parse_reports_capacity)
         self.capacities = Table(
             storage.parse_storage_capacity, namespaced=True, group_by=lambda c: c.storage_class
@@ -66,7 +66,7 @@ class Cluster:
             "PersistentVolumeClaim": self.claims,
             "PersistentVolume": self.volumes,
             "StorageClass": self.storage_classes,
-            "CSINode": self.volume_limits,
+            "CSINode": self.csi_nodes,
             "CSIDriver": self.reports_capacity,
             "CSIStorageCapacity": self.capacities,
             "VolumeAttachment": self.attachments,

@@ -118,7 +118,10 @@ SHAPES: Mapping[str, Shape] = {
         "provisioner volumeBindingMode allowedTopologies",
         metadata=_meta("creationTimestamp", annotations=_keep(" ".join(DEFAULT_CLASS_MARKS))),
     ),
-    "CSINode": _keep(metadata=_meta(), spec=_keep(drivers=_keep("name allocatable"))),
+    "CSINode": _keep(
+        metadata=_meta(annotations=_keep(storage.MIGRATED_PLUGINS)),
+        spec=_keep(drivers=_keep("name allocatable")),
+    ),
     "CSIDriver": _keep(metadata=_meta(), spec=_keep("storageCapacity")),
     "CSIStorageCapacity": _keep(
         "storageClassName nodeTopology capacity maximumVolumeSize", metadata=_meta()

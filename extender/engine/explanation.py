@@ -148,9 +148,7 @@ class Explainer:
 
     def _rank(self, feasible: NodeSet) -> None:
         pod, engine, found = self._pod, self._engine, self.explanation
-        nominee = self._cluster.nominees.get(pod.uid)
-        nominated = self._cluster.nodes.bit(nominee.node_name) if nominee else 0
-        best = engine.best(pod, feasible & nominated or feasible)
+        best = engine.best(pod, feasible)
         found.best, found.annotations = best.name, dict(engine.annotations(pod, best))
         scores, totals = engine.scores(pod, feasible), engine.totals(pod, feasible)
         while feasible and len(found.ranking) < TOP_NODES:

@@ -39,7 +39,7 @@ def add_copies(cluster: Cluster, original: NodeState, copies: int) -> list[str]:
     for name in names:
         labels = FrozenMap(healthy.labels | {HOSTNAME: name})
         cluster.set_node(name, healthy._replace(name=name, labels=labels))
-        cluster.set_record("CSINode", ("", name), cluster.volume_limits.get(original.name))
+        cluster.set_record("CSINode", ("", name), cluster.csi_nodes.get(original.name))
         for pod in daemons:
             copy = pod._replace(name=f"{pod.name}-{name}", uid=f"{pod.uid}/{name}", node_name=name)
             cluster.set_pod(copy.uid, copy)

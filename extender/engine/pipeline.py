@@ -68,7 +68,9 @@ class Engine:
         )
 
     def best(self, pod: Pod, nodes: NodeSet) -> NodeState:
-        """The highest-scoring of some nodes that fit. Tied nodes take turns."""
+        """Of some nodes that fit, the pod's nominated one, else the highest-scoring in turn."""
+        if nominee := self.cluster.nominees.get(pod.uid):
+            nodes = nodes & self.cluster.nodes.bit(nominee.node_name) or nodes
         if nodes.bit_count() > 1:
             _, nodes = self.totals(pod, nodes).highest(nodes)
         later = nodes >> self._next_tie << self._next_tie

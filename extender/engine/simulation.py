@@ -168,9 +168,7 @@ class _Simulation:
             return verdict.message(cluster.nodes.present.bit_count())
         if after and after.uid not in cluster.pods:
             return "Not created until the replicas before it run (podManagementPolicy OrderedReady)"
-        nominee = cluster.nominees.get(pod.uid)
-        nominated = cluster.nodes.bit(nominee.node_name) if nominee else 0
-        node = engine.best(pod, verdict.feasible & nominated or verdict.feasible)
+        node = engine.best(pod, verdict.feasible)
         cluster.set_pod(pod.uid, pod.on(node.name, engine.annotations(pod, node)))
         if pod.volumes.claims:
             provisioning.consume_volumes(cluster, pod, node)

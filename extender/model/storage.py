@@ -19,6 +19,7 @@ from extender.model.volumes import Disk, parse_disks
 
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
+MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
@@ -65,6 +66,13 @@ class StorageClass(NamedTuple):
     provisioner: str
     waits_for_consumer: bool
     allowed_topologies: tuple[NodeTerm, ...] | None
+
+
+class CsiNode(NamedTuple):
+    limits: FrozenMap[int]
+    """The most volumes that each driver can attach. Unlimited drivers are left out."""
+    migrated: frozenset[str]
+    """The in-tree provisioners whose volumes a CSI driver mounts on this node."""
 
 
 class StorageCapacity(NamedTuple):
@@ -144,15 +152,16 @@ def _topology_term(raw: Json) -> NodeTerm:
     return NodeTerm(each(raw, "matchLabelExpressions", requirement) or NOTHING)
 
 
-def parse_volume_limits(csi_node: Json) -> FrozenMap[int]:
-    """The most volumes that each driver can attach to a node. Unlimited drivers are left out."""
-
+def parse_csi_node(raw: Json) -> CsiNode:
     def limit(driver: Json) -> tuple[str, int] | None:
         count = nested(driver, "allocatable", integer, "count")
         stated = (driver.get("allocatable") or {}).get("count") is not None
         return (text(driver, "name"), count) if stated else None
 
-    return FrozenMap(filter(None, nested(csi_node, "spec", each, "drivers", limit)))
+    return CsiNode(
+        FrozenMap(filter(None, nested(raw, "spec", each, "drivers", limit))),
+        frozenset(parse_meta(raw).annotations.get(MIGRATED_PLUGINS, "").split(",")),
+    )
 
 
 def parse_reports_capacity(csi_driver: Json) -> bool:

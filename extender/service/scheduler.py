@@ -172,8 +172,7 @@ class Scheduler:
             verdict = engine.filter(pod, offer.nodes)
             node = None
             if verdict.feasible and (mode is Mode.DECIDE or is_slow):
-                nominated = ledger.cluster.nodes.bit(ledger.nominations.node_of(pod))
-                node = engine.best(pod, verdict.feasible & nominated or verdict.feasible)
+                node = engine.best(pod, verdict.feasible)
         if node:
             self.binder.reserve(pod, node, HOLD_FOR_PROVISIONING if is_slow else HOLD)
             if mode is Mode.DECIDE:

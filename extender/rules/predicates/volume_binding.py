@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from extender.cache.cluster import Cluster
+from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet, union, without
 from extender.cache.numbers import ZERO, NodeNumbers, tally
 from extender.model.meta import Key
@@ -14,6 +15,7 @@ from extender.rules.contract import (
     Rejections,
     first_reasons,
 )
+from extender.rules.in_tree import PLUGINS, migrated_terms
 
 REASON_AFFINITY = "node(s) didn't match PersistentVolume's node affinity"
 REASON_NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
@@ -25,7 +27,7 @@ _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
 class VolumeBinding(VolumePredicate):
-    kinds = STORAGE_KINDS | {"CSIDriver", "CSIStorageCapacity"}
+    kinds = STORAGE_KINDS | {"CSIDriver", "CSINode", "CSIStorageCapacity"}
 
     def refuse(self, pod: Pod, cluster: Cluster) -> str | None:
         if reason := super().refuse(pod, cluster):
@@ -71,11 +73,27 @@ def _reach(volume: Volume, cluster: Cluster) -> NodeSet:
     return cluster.nodes.matching_any(terms and tuple(NodeTerm(term.labels) for term in terms))
 
 
+def _reach_when_bound(volume: Volume, cluster: Cluster) -> NodeSet:
+    reach = _reach(volume, cluster)
+    plugin = PLUGINS.get(volume.disks[0].kind) if volume.disks else None
+    if not plugin or not plugin.zone_label:
+        return reach
+
+    def have_migrated(states: list[NodeState]) -> list[int]:
+        csi_nodes = (cluster.csi_nodes.get(state.name) for state in states)
+        return [bool(found and plugin.provisioner in found.migrated) for found in csi_nodes]
+
+    everyone = cluster.nodes.present
+    migrated = cluster.equivalence.numbers(plugin, everyone, have_migrated).nonzero()
+    translated = cluster.nodes.matching_any(migrated_terms(volume, plugin))
+    return without(reach, migrated) | translated & migrated
+
+
 def _check_bound(claims: list[Claim], cluster: Cluster) -> Iterator[tuple[str, NodeSet]]:
     everyone = cluster.nodes.present
     for claim in claims:
         if volume := cluster.volumes.get(claim.volume_name):
-            yield REASON_AFFINITY, without(everyone, _reach(volume, cluster))
+            yield REASON_AFFINITY, without(everyone, _reach_when_bound(volume, cluster))
         else:
             yield REASON_VOLUME_GONE, everyone
 

@@ -11,23 +11,15 @@ from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet, from_indexes
 from extender.model.pod import Pod
 from extender.model.storage import Claim
-from extender.model.volumes import AZURE_DISK, CINDER, EBS, GCE_PD, PORTWORX, Disk
+from extender.model.volumes import AZURE_DISK, CINDER, EBS, GCE_PD, Disk
 from extender.rules.claims import STORAGE_KINDS, VolumePredicate, claims_of
 from extender.rules.contract import (
     Rejections,
 )
+from extender.rules.in_tree import DRIVER_OF_PROVISIONER, PLUGINS
 
 REASON = "node(s) exceed max volume count"
 
-# For each in-tree kind of disk: its provisioner, and the CSI driver that has replaced it.
-_IN_TREE = {
-    EBS: ("kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
-    GCE_PD: ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
-    AZURE_DISK: ("kubernetes.io/azure-disk", "disk.csi.azure.com"),
-    CINDER: ("kubernetes.io/cinder", "cinder.csi.openstack.org"),
-    PORTWORX: ("kubernetes.io/portworx-volume", "pxd.portworx.com"),
-}
-_DRIVER_OF_PROVISIONER = dict(_IN_TREE.values())
 _NITRO_INSTANCE = re.compile(r"^[cmr]5|t3|z1d")
 _INSTANCE_TYPE_LABELS = ("beta.kubernetes.io/instance-type", "node.kubernetes.io/instance-type")
 _UNLIMITED = 255  # As headroom: more volumes than one pod has. Larger limits are checked exactly.
@@ -100,17 +92,17 @@ class CsiVolumeLimit(_VolumeLimit):
     kinds = STORAGE_KINDS | {"CSINode", "VolumeAttachment"}
 
     def _of_disk(self, disk: Disk) -> _Attached | None:
-        return (_IN_TREE[disk.kind][1], disk.id) if disk.kind in _IN_TREE else None
+        return (PLUGINS[disk.kind].driver, disk.id) if disk.kind in PLUGINS else None
 
     def _of_claim(self, claim: Claim, cluster: Cluster) -> _Attached | None:
         if volume := cluster.volumes.get(claim.volume_name):
             return volume.csi or next(map(self._of_disk, volume.disks), None)
         provisioner = _provisioner(claim, cluster)
-        return (_DRIVER_OF_PROVISIONER.get(provisioner, provisioner), claim.key)
+        return (DRIVER_OF_PROVISIONER.get(provisioner, provisioner), claim.key)
 
     def _limit(self, pool: str, node: NodeState, cluster: Cluster) -> int | None:
-        limits = cluster.volume_limits.get(node.name)
-        return limits.get(pool) if limits else None
+        csi_node = cluster.csi_nodes.get(node.name)
+        return csi_node.limits.get(pool) if csi_node else None
 
     def _attached(self, node: NodeState, cluster: Cluster) -> Iterator[_Attached]:
         for attachment in cluster.attachments.group(node.name):
@@ -132,7 +124,7 @@ class DiskLimit(_VolumeLimit):
     def _of_claim(self, claim: Claim, cluster: Cluster) -> _Attached | None:
         if volume := cluster.volumes.get(claim.volume_name):
             return next(map(self._of_disk, volume.disks), None)
-        is_ours = _provisioner(claim, cluster) == _IN_TREE[self.kind][0]
+        is_ours = _provisioner(claim, cluster) == PLUGINS[self.kind].provisioner
         return (self.kind, claim.key) if is_ours else None
 
     def _limit(self, pool: str, node: NodeState, cluster: Cluster) -> int | None:
