@@ -44,8 +44,8 @@ def pod_template(overlay):
 @cache
 def account_token(plane):
     """Install the service account with its roles, and give a token of its own."""
-    kinds = "Namespace ServiceAccount Role RoleBinding ClusterRole ClusterRoleBinding".split()
-    access = yaml.safe_dump_all(objects("decide", *kinds))
+    kinds = ["ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"]
+    access = yaml.safe_dump_all(objects("decide", "Namespace", *kinds))
     run_kubectl("apply", "--validate=false", "-f", "-", plane=plane, stdin=access)
     path = plane.path("ServiceAccount", f"{NAME}/token", NAME)
     return plane.request("POST", path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
