@@ -14,11 +14,24 @@ from extender.model.taints import Taint
 
 _NO_TOPOLOGY = Topology()
 
+Load = tuple[int, int, int]
+"""One resource on one node: allocatable, requested, and requested as the scores count it."""
+
 
 class NodeState:
     """A node and the pods on it. `index` is its bit in every NodeSet."""
 
-    __slots__ = ("allocatable", "index", "name", "node", "pods", "requested", "scored")
+    __slots__ = (
+        "allocatable",
+        "cpu",
+        "index",
+        "memory",
+        "name",
+        "node",
+        "pods",
+        "requested",
+        "scored",
+    )
 
     def __init__(self, name: str, index: int) -> None:
         self.name = name
@@ -28,10 +41,24 @@ class NodeState:
         self.pods: dict[str, Pod] = {}
         self.requested: dict[str, int] = {}
         self.scored: dict[str, int] = {}
+        # Scoring a new pod shape reads these two on every node, and look-ups would dominate it.
+        self.cpu: Load = (0, 0, 0)
+        self.memory: Load = (0, 0, 0)
 
     @property
     def bit(self) -> NodeSet:
         return 1 << self.index
+
+    def load(self, resource: str) -> Load:
+        return (
+            self.allocatable.get(resource, 0),
+            self.requested.get(resource, 0),
+            self.scored.get(resource, 0),
+        )
+
+    def describe(self, node: Node) -> None:
+        self.node, self.allocatable = node, node.allocatable
+        self.cpu, self.memory = self.load("cpu"), self.load("memory")
 
     def charge(self, pod: Pod, sign: int) -> None:
         """Put a pod on the node (sign 1) or take it off (sign -1)."""
@@ -41,6 +68,7 @@ class NodeState:
             del self.pods[pod.uid]
         _add(self.requested, pod.spec.demand.requests, sign)
         _add(self.scored, pod.spec.demand.scored_placed, sign)
+        self.cpu, self.memory = self.load("cpu"), self.load("memory")
 
 
 def _add(totals: dict[str, int], amounts: Mapping[str, int], sign: int) -> None:
@@ -146,8 +174,7 @@ class Nodes:
         """Give a slot its node object, or with None take it away."""
         if state.name in self._present_indexes:
             self._toggle_indexes(state)
-        state.node = node or Node(state.name)
-        state.allocatable = state.node.allocatable
+        state.describe(node or Node(state.name))
         if node:
             self._toggle_indexes(state)
         if bool(node) != (state.name in self._present_indexes):

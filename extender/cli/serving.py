@@ -25,6 +25,7 @@ from extender.web.server import serving, url_of
 # The cache is millions of long-lived objects without cycles, and a full collection would walk them
 # all while the scheduler waits.
 GC_THRESHOLDS = (10_000, 10, 1000)
+GC_THRESHOLD_WHILE_SYNCING = 1_000_000
 
 log = structlog.get_logger()
 
@@ -38,7 +39,7 @@ async def serve_until_stopped(
 ) -> None:
     if kubeconfig and snapshot:
         raise InputError("give --kubeconfig or --snapshot, not both")
-    gc.set_threshold(*GC_THRESHOLDS)
+    gc.set_threshold(GC_THRESHOLD_WHILE_SYNCING)
     async with AsyncExitStack() as stack:
         backend: Backend
         client = None
@@ -73,5 +74,6 @@ async def _announce_ready(scheduler: Scheduler) -> None:
     while scheduler.backend.unready_reason():  # noqa: ASYNC110 - readiness depends on the clock
         await asyncio.sleep(0.05)
     gc.freeze()
+    gc.set_threshold(*GC_THRESHOLDS)
     cluster = scheduler.ledger.cluster
     log.info("ready", nodes=cluster.nodes.present.bit_count(), pods=len(cluster.pods))

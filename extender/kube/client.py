@@ -17,7 +17,9 @@ from extender.kube.resources import Json, Resource
 
 CALLS_AT_ONCE = 8  # more in flight cost more CPU each, and finish no sooner
 STREAMS_AT_ONCE = 64  # above one list or watch for every kind
-PAGE_BYTES = 512 << 10  # decoding a page blocks the event loop
+# Decoding a page blocks the event loop, but each page costs etcd a count of all that is left.
+PAGE_BYTES = 4 << 20
+SMALL_PAGE_BYTES = 512 << 10
 FIRST_PAGE_ITEMS = 100
 MAX_PAGE_ITEMS = 1000
 PAGE_TIMEOUT = 20.0
@@ -154,7 +156,7 @@ class KubeClient:
                     raise
         return await self._collect(resource)
 
-    async def pages(self, resource: Resource) -> AsyncGenerator[Page]:
+    async def pages(self, resource: Resource, page_bytes: int = PAGE_BYTES) -> AsyncGenerator[Page]:
         """One consistent list, page by page. No page at all means the server lacks the kind."""
         for version in resource.versions:
             try:
@@ -171,7 +173,7 @@ class KubeClient:
             if not token:
                 yield page
                 return
-            fitting = PAGE_BYTES * len(page.items) // len(content) or FIRST_PAGE_ITEMS
+            fitting = page_bytes * len(page.items) // len(content) or FIRST_PAGE_ITEMS
             params = {"limit": min(fitting, MAX_PAGE_ITEMS), "continue": token}
             ahead = asyncio.create_task(self._fetch_page(resource, version, params))
             try:

@@ -10,7 +10,7 @@ from typing import Protocol
 import orjson
 import structlog
 
-from extender.kube.client import MAX_RETRY_AFTER, KubeClient
+from extender.kube.client import MAX_RETRY_AFTER, PAGE_BYTES, SMALL_PAGE_BYTES, KubeClient
 from extender.kube.errors import ApiError, KubeError
 from extender.kube.resources import Json, Resource
 
@@ -97,7 +97,9 @@ class Watcher:
     async def _list(self) -> None:
         self._position, position, version = "", "", ""
         self._store.begin_list()
-        async with aclosing(self._client.pages(self.resource)) as pages:
+        # Until the first list is complete, no scheduler is waiting for an answer from it.
+        page_bytes = SMALL_PAGE_BYTES if self.synced else PAGE_BYTES
+        async with aclosing(self._client.pages(self.resource, page_bytes)) as pages:
             async for page in pages:
                 position, version = page.resource_version, page.version
                 for item in page.items:

@@ -18,6 +18,8 @@ CONTENDERS = {
     "advise-floor": ("advise", True),
     "advise": ("advise", False),
 }
+# As in the decide overlay. Every contender gets it, stock too.
+SCHEDULER_FLAGS = ["--feature-gates=ContextualLogging=false"]
 
 
 @dataclass
@@ -49,7 +51,7 @@ def running(plane, name):
         if mode:
             config = printed_config(f"http://127.0.0.1:{port}", "--mode", mode)
         started = time.monotonic()
-        scheduler = stack.enter_context(plane.scheduler(config=config))
+        scheduler = stack.enter_context(plane.scheduler(config=config, flags=SCHEDULER_FLAGS))
         yield Running(scheduler, time.monotonic() - started, extender, extender_seconds)
 
 

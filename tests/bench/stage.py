@@ -4,7 +4,7 @@ import itertools
 import threading
 import time
 from collections import Counter, defaultdict
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 
 from rich.console import Console
 from rich.progress import track
@@ -51,12 +51,19 @@ class Stage:
         ]
 
     def rest(self, *processes):
+        # One collection of the API server's heap costs seconds, and would hit a burst at random.
+        with closing(self.plane.connect()) as link:
+            headers = {"Authorization": f"Bearer {self.plane.token}"}
+            link.request("GET", "/debug/pprof/heap?gc=1", headers=headers)
+            link.getresponse().read()
         wait_until_idle(self.plane.apiserver, self.plane.etcd, *processes)
 
     def burst(self, workload, run, seconds, *, check):
         """Time one burst, from its creation to its last bind or to the end of `seconds`."""
         plane, (pods, stuck) = self.plane, self._stored[workload.title]
         if stuck:
+            # Each is retried once, ahead of the burst. A short cut-off would time little else.
+            seconds *= 4
             loader.store(plane, stuck)
             waiting = ("scheduler_pending_pods", "unschedulable")
             wait_for(

@@ -5,6 +5,7 @@ Run it alone on the machine. See docs/performance.md for the method.
 
 import argparse
 from pathlib import Path
+from statistics import fmean
 
 import orjson
 from rich.console import Console
@@ -18,7 +19,7 @@ from tests.bench.workloads import BURST_LABEL, Workload, workloads
 SIZES = ["500/5000", "5000/50000", "5000/150000"]
 
 
-def measure(stage, chosen, contenders, seconds):
+def measure(stage, chosen, contenders, seconds, rounds):
     for workload in chosen:
         stage.prepare(workload)
     results = {}
@@ -33,9 +34,14 @@ def measure(stage, chosen, contenders, seconds):
             for workload in chosen:
                 if workload.stuck and name == "floor":  # It would bind the stuck pods too.
                     continue
-                burst = stage.burst(workload, run, seconds, check=name != "floor")
-                result["bursts"][workload.title] = burst
-                progress.print(f"  {name}, {workload.title}: {burst['pods_per_second']:.1f} pods/s")
+                check = name != "floor"
+                bursts = [stage.burst(workload, run, seconds, check=check) for _ in range(rounds)]
+                result["bursts"][workload.title] = {
+                    key: fmean(burst[key] for burst in bursts)
+                    for key in ("pods_per_second", "decision_ms")
+                } | {"rounds": bursts}
+                rates = ", ".join(f"{burst['pods_per_second']:.1f}" for burst in bursts)
+                progress.print(f"  {name}, {workload.title}: {rates} pods/s")
             result["scheduler_mib"] = resident_mebibytes(run.scheduler.pid)
             result["extender_mib"] = resident_mebibytes(run.extender.pid) if run.extender else 0
     return results
@@ -88,14 +94,17 @@ def main():
         "--trace", type=Path, help="replay the Alibaba trace in this folder instead"
     )
     parser.add_argument("--burst", type=int, default=1000, help="pods in a burst")
-    parser.add_argument("--seconds", type=int, default=10, help="a burst is cut off after this")
+    parser.add_argument("--seconds", type=int, default=6, help="a burst is cut off after this")
+    parser.add_argument("--rounds", type=int, default=2, help="bursts to take the mean of")
     parser.add_argument("--json", type=Path, help="write every figure here")
     parser.add_argument("--chart", type=Path, help="draw the last cluster's figures here, as SVG")
     arguments = parser.parse_args()
     everything = {}
     for title, nodes, pods, count, chosen in scenarios(arguments):
         with staged(nodes, pods, count) as stage:
-            everything[title] = measure(stage, chosen, arguments.contenders, arguments.seconds)
+            everything[title] = measure(
+                stage, chosen, arguments.contenders, arguments.seconds, arguments.rounds
+            )
         report(title, everything[title])
         if arguments.json:
             arguments.json.write_bytes(orjson.dumps(everything, option=orjson.OPT_INDENT_2))

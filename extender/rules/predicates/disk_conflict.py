@@ -6,10 +6,7 @@ from extender.cache.numbers import ZERO
 from extender.model.pod import Pod
 from extender.model.volumes import EBS, GCE_PD, ISCSI, RBD
 from extender.rules.claims import VolumePredicate
-from extender.rules.contract import (
-    Rejections,
-    first_reasons,
-)
+from extender.rules.contract import Rejections, first_reasons
 
 REASON = "node(s) had no available disk"
 REASON_CLAIM_IN_USE = (

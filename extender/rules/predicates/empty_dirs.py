@@ -4,10 +4,7 @@ from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    Predicate,
-    Rejections,
-)
+from extender.rules.contract import Predicate, Rejections
 
 REASON = "node(s) didn't have enough local storage for emptyDir volumes"
 _STORAGE = "ephemeral-storage"

@@ -5,10 +5,7 @@ from extender.cache.nodeset import NodeSet, without
 from extender.cache.numbers import ZERO
 from extender.model.containers import ANY_ADDRESS
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    Predicate,
-    Rejections,
-)
+from extender.rules.contract import Predicate, Rejections
 
 REASON = "node(s) didn't have free ports for the requested pod ports"
 

@@ -7,10 +7,7 @@ from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet, without
 from extender.model.pod import Pod
 from extender.model.selector import Requirement
-from extender.rules.contract import (
-    Predicate,
-    Rejections,
-)
+from extender.rules.contract import Predicate, Rejections
 
 REASON = "node(s) didn't have the requested labels"
 

@@ -3,10 +3,7 @@
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet, union
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    Predicate,
-    Rejections,
-)
+from extender.rules.contract import Predicate, Rejections
 from extender.rules.predicates import unschedulable
 
 _HEALTHY = {

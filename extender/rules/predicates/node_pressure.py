@@ -5,10 +5,7 @@ from dataclasses import dataclass
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    Predicate,
-    Rejections,
-)
+from extender.rules.contract import Predicate, Rejections
 
 
 @dataclass

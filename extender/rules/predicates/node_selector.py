@@ -3,10 +3,7 @@
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet, union, without
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    Predicate,
-    Rejections,
-)
+from extender.rules.contract import Predicate, Rejections
 from extender.rules.placement import selected_nodes
 
 REASON = "node(s) didn't match Pod's node affinity/selector"

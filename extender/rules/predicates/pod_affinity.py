@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet, without
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    Predicate,
-    Rejections,
-    first_reasons,
-)
+from extender.rules.contract import Predicate, Rejections, first_reasons
 from extender.rules.placement import namespace_labels, pods_matching_all
 
 REASON_AFFINITY = "node(s) didn't match pod affinity rules"

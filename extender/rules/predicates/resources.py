@@ -9,11 +9,7 @@ from extender.cache.nodeset import NodeSet
 from extender.cache.numbers import NodeNumbers
 from extender.model.frozen import FrozenMap
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    EvictionFloor,
-    Predicate,
-    Rejections,
-)
+from extender.rules.contract import EvictionFloor, Predicate, Rejections
 
 _POD_SLOTS = "pods"
 _ORDER = {_POD_SLOTS: 0, "cpu": 1, "memory": 2, "ephemeral-storage": 3}

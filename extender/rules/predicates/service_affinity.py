@@ -8,10 +8,7 @@ from extender.cache.nodeset import NodeSet, without
 from extender.cache.pod_counts import PodQuery
 from extender.model.pod import Pod
 from extender.model.selector import equal_to
-from extender.rules.contract import (
-    Predicate,
-    Rejections,
-)
+from extender.rules.contract import Predicate, Rejections
 
 REASON = "node(s) didn't match service affinity"
 

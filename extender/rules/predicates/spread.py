@@ -6,11 +6,7 @@ from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet, union, without
 from extender.model.pod import Pod
 from extender.model.selector import matches
-from extender.rules.contract import (
-    Predicate,
-    Rejections,
-    first_reasons,
-)
+from extender.rules.contract import Predicate, Rejections, first_reasons
 from extender.rules.placement import count_peers, included_nodes, with_every_key
 
 REASON = "node(s) didn't match pod topology spread constraints"

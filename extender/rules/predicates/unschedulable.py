@@ -4,10 +4,7 @@ from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet
 from extender.model.pod import Pod
 from extender.model.taints import Taint, tolerates
-from extender.rules.contract import (
-    Predicate,
-    Rejections,
-)
+from extender.rules.contract import Predicate, Rejections
 
 REASON = "node(s) were unschedulable"
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")

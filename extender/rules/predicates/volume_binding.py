@@ -11,10 +11,7 @@ from extender.model.pod import Pod
 from extender.model.selector import NodeTerm, matches
 from extender.model.storage import Claim, Volume
 from extender.rules.claims import STORAGE_KINDS, VolumePredicate, claims_of
-from extender.rules.contract import (
-    Rejections,
-    first_reasons,
-)
+from extender.rules.contract import Rejections, first_reasons
 from extender.rules.in_tree import PLUGINS, migrated_terms
 
 REASON_AFFINITY = "node(s) didn't match PersistentVolume's node affinity"

@@ -13,9 +13,7 @@ from extender.model.pod import Pod
 from extender.model.storage import Claim
 from extender.model.volumes import AZURE_DISK, CINDER, EBS, GCE_PD, Disk
 from extender.rules.claims import STORAGE_KINDS, VolumePredicate, claims_of
-from extender.rules.contract import (
-    Rejections,
-)
+from extender.rules.contract import Rejections
 from extender.rules.in_tree import DRIVER_OF_PROVISIONER, PLUGINS
 
 REASON = "node(s) exceed max volume count"

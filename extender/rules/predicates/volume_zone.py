@@ -9,9 +9,7 @@ from extender.model.pod import Pod
 from extender.model.selector import Requirement
 from extender.model.storage import Volume
 from extender.rules.claims import VolumePredicate
-from extender.rules.contract import (
-    Rejections,
-)
+from extender.rules.contract import Rejections
 
 REASON = "node(s) had no available volume zone"
 # Each label, and the one that stands in for it on a node that lacks it.

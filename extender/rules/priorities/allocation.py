@@ -1,20 +1,18 @@
 """LeastRequestedPriority and MostRequestedPriority: the mean of a cpu and a memory score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 
 from extender.cache.cluster import Cluster
-from extender.cache.nodes import NodeState
+from extender.cache.nodes import Load, NodeState
 from extender.cache.nodeset import NodeSet
 from extender.cache.numbers import ZERO, NodeNumbers
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    MAX_SCORE,
-    Priority,
-)
+from extender.rules.contract import MAX_SCORE, Priority
 
-_Rate = Callable[[str, int, list[NodeState]], list[int]]
+_Rate = Callable[[int, Iterable[Load]], list[int]]
 
 
 @dataclass
@@ -22,37 +20,33 @@ class Allocation(Priority):
     rate: _Rate
 
     def score(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
-        total, with_both = ZERO, nodes
+        scores = ZERO
         for resource in ("cpu", "memory"):
             amount = pod.spec.demand.scored_incoming.get(resource, 0)
-            rate = partial(self.rate, resource, amount)
-            total += cluster.equivalence.numbers((self.rate, resource, amount), nodes, rate)
-            has = partial(_has, resource)
-            with_both &= cluster.equivalence.numbers((_has, resource), nodes, has).nonzero()
+            rate = partial(self._rate, resource, amount)
+            scores += cluster.equivalence.numbers((self.rate, resource, amount), nodes, rate)
         # A resource that a node lacks drops out of its mean.
-        return total.replace(with_both, total.halved().within(with_both))
+        with_both = nodes & cluster.equivalence.numbers(_has_both, nodes, _has_both).nonzero()
+        return scores.replace(with_both, scores.halved().within(with_both))
+
+    def _rate(self, resource: str, amount: int, states: list[NodeState]) -> list[int]:
+        return self.rate(amount, map(attrgetter(resource), states))
 
 
-def _has(resource: str, states: list[NodeState]) -> list[int]:
-    return [state.allocatable.get(resource, 0) > 0 for state in states]
+def _has_both(states: list[NodeState]) -> list[int]:
+    return [bool(state.cpu[0] and state.memory[0]) for state in states]
 
 
-def _share_free(resource: str, amount: int, states: list[NodeState]) -> list[int]:
+def _share_free(amount: int, loads: Iterable[Load]) -> list[int]:
     return [
-        free * MAX_SCORE // total
-        if (free := (total := s.allocatable.get(resource, 0)) - s.scored.get(resource, 0) - amount)
-        > 0
-        else 0
-        for s in states
+        free * MAX_SCORE // total if (free := total - used - amount) > 0 else 0
+        for total, _, used in loads
     ]
 
 
-def share_used(resource: str, amount: int, states: list[NodeState]) -> list[int]:
+def share_used(amount: int, loads: Iterable[Load]) -> list[int]:
     return [
-        min(s.scored.get(resource, 0) + amount, total) * MAX_SCORE // total
-        if (total := s.allocatable.get(resource, 0))
-        else 0
-        for s in states
+        min(used + amount, total) * MAX_SCORE // total if total else 0 for total, _, used in loads
     ]
 
 

@@ -1,14 +1,13 @@
 """BalancedResourceAllocation: prefers nodes whose cpu and memory would be equally full."""
 
+from math import floor
+
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet
 from extender.cache.numbers import ZERO, NodeNumbers
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    MAX_SCORE,
-    Priority,
-)
+from extender.rules.contract import MAX_SCORE, Priority
 
 
 class Balanced(Priority):
@@ -22,18 +21,15 @@ class Balanced(Priority):
 
 
 def _balance(cpu: int, memory: int, states: list[NodeState]) -> list[int]:
-    # Floats, in kube-scheduler's order of operations, so that the rounding is the same.
-    pairs = zip(_fullness("cpu", cpu, states), _fullness("memory", memory, states), strict=True)
-    return [
-        MAX_SCORE if a is None or b is None else int((1 - abs((a - b) / 2)) * MAX_SCORE)
-        for a, b in pairs
-    ]
-
-
-def _fullness(resource: str, amount: int, states: list[NodeState]) -> list[float | None]:
-    return [
-        (used / total if (used := s.requested.get(resource, 0) + amount) < total else 1.0)
-        if (total := s.allocatable.get(resource, 0))
-        else None
-        for s in states
-    ]
+    scores = []
+    for state in states:
+        cpu_total, cpu_used, _ = state.cpu
+        memory_total, memory_used, _ = state.memory
+        if not (cpu_total and memory_total):
+            scores.append(MAX_SCORE)
+            continue
+        # Floats, in kube-scheduler's order of operations, so that the rounding is the same.
+        cpu_share = used / cpu_total if (used := cpu_used + cpu) < cpu_total else 1.0
+        memory_share = used / memory_total if (used := memory_used + memory) < memory_total else 1.0
+        scores.append(floor((1.0 - abs(cpu_share - memory_share) / 2.0) * 100.0))
+    return scores

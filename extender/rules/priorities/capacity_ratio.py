@@ -9,9 +9,7 @@ from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet
 from extender.cache.numbers import NodeNumbers
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    Priority,
-)
+from extender.rules.contract import Priority
 from extender.rules.priorities.allocation import share_used
 
 _ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
@@ -47,7 +45,8 @@ class CapacityRatio(Priority):
     ) -> list[int]:
         totals, weights = [0] * len(states), [0] * len(states)
         for name, amount in amounts:
-            for position, utilisation in enumerate(share_used(name, amount, states)):
+            loads = [state.load(name) for state in states]
+            for position, utilisation in enumerate(share_used(amount, loads)):
                 score = self._by_utilisation[utilisation]
                 if score and states[position].allocatable.get(name):
                     totals[position] += score * self._weights[name]

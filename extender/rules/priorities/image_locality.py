@@ -4,10 +4,7 @@ from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet, union
 from extender.cache.numbers import ZERO, NodeNumbers
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    MAX_SCORE,
-    Priority,
-)
+from extender.rules.contract import MAX_SCORE, Priority
 
 _MEBIBYTE = 2**20
 _TOO_SMALL_TO_MATTER = 23 * _MEBIBYTE

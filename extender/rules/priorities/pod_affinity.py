@@ -7,10 +7,7 @@ from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet
 from extender.cache.numbers import ZERO, NodeNumbers
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    MAX_SCORE,
-    Priority,
-)
+from extender.rules.contract import MAX_SCORE, Priority
 from extender.rules.placement import namespace_labels, pods_matching_all
 
 

@@ -7,10 +7,7 @@ from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet, union, without
 from extender.cache.numbers import NodeNumbers
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    MAX_SCORE,
-    Priority,
-)
+from extender.rules.contract import MAX_SCORE, Priority
 
 ANNOTATION = "scheduler.alpha.kubernetes.io/preferAvoidPods"
 

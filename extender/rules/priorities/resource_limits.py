@@ -4,9 +4,7 @@ from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet
 from extender.cache.numbers import NodeNumbers
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    Priority,
-)
+from extender.rules.contract import Priority
 
 
 class ResourceLimits(Priority):

@@ -6,10 +6,7 @@ from extender.cache.nodeset import NodeSet, union, without
 from extender.cache.numbers import ZERO, NodeNumbers
 from extender.model.affinity import BETA_REGION, BETA_ZONE, REGION, ZONE
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    MAX_SCORE,
-    Priority,
-)
+from extender.rules.contract import MAX_SCORE, Priority
 from extender.rules.placement import GROUP_KINDS, count_peers, group_selector, service_selector
 
 _ZONE_WEIGHT = 2 / 3

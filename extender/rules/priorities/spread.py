@@ -8,10 +8,7 @@ from extender.cache.nodeset import NodeSet, without
 from extender.cache.numbers import ZERO, NodeNumbers
 from extender.model.affinity import HOSTNAME, ZONE, Spread
 from extender.model.pod import Pod
-from extender.rules.contract import (
-    MAX_SCORE,
-    Priority,
-)
+from extender.rules.contract import MAX_SCORE, Priority
 from extender.rules.placement import (
     GROUP_KINDS,
     count_peers,

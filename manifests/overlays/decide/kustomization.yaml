@@ -8,3 +8,10 @@ configMapGenerator:
 - name: kube-extender-scheduler
   namespace: kube-extender
   files: [config.yaml]
+patches:
+- target: {kind: Deployment, name: kube-extender}
+  # Otherwise the scheduler makes a logger for every node that it offers. See docs/performance.md.
+  patch: |-
+    - op: add
+      path: /spec/template/spec/containers/0/args/-
+      value: --feature-gates=ContextualLogging=false
