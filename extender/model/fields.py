@@ -133,4 +133,4 @@ def timestamp(parent: Json, key: str) -> float | None:
         moment = datetime.fromisoformat(value)
     except ValueError:
         raise FieldError(f"{value[:40]!r} is not an RFC 3339 time", key) from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -1,5 +1,6 @@
 """A pod, reduced to what scheduling reads."""
 
+import marshal
 import sys
 from typing import NamedTuple
 
@@ -94,20 +95,51 @@ class _Status(NamedTuple):
 
 _shared_spec = interner()
 
+# Replicas ask for the same, and telling that they do costs a fraction of reading it again.
+_MAX_KNOWN_SPECS = 256
+_known_specs: dict[bytes, PodSpec] = {}
+# Fields of a spec or a container that `_spec` does not read, and that are large or vary by replica.
+_NOT_IN_SPEC = ("nodeName", "hostname", "volumes", "volumeMounts", "env")
+
 
 def parse_pod(raw: Json) -> Pod:
     meta = parse_meta(raw)
     node_name = sys.intern(nested(raw, "spec", text, "nodeName"))
     status = nested(raw, "status", _status)
-    spec = nested(raw, "spec", _spec, meta, status.resize if node_name else NO_RESIZE)
+    spec = nested(raw, "spec", _known_spec, meta, status.resize if node_name else NO_RESIZE)
     volumes = nested(raw, "spec", parse_volumes, meta.name)
-    return Pod(*meta, _shared_spec(spec), volumes, node_name, *status[1:])
+    return Pod(*meta, spec, volumes, node_name, *status[1:])
 
 
 def unreadable_pod(identity: Identity) -> Pod:
     """Stand in for a pod whose needs are unknown. It closes its node and is never a victim."""
     spec = PodSpec(priority=MAX_PRIORITY)
     return Pod(*identity, spec=spec, unreadable=True)
+
+
+def _known_spec(raw: Json, meta: Meta, resize: Resize) -> PodSpec:
+    fingerprint = marshal.dumps(
+        (
+            _trimmed(raw) | {k: each(raw, k, _trimmed) for k in ("containers", "initContainers")},
+            meta.namespace,
+            tuple(meta.labels.items()) if "topologySpreadConstraints" in raw else (),
+            *resize,
+        ),
+        2,  # Later formats depend on which objects happen to be shared.
+    )
+    spec = _known_specs.get(fingerprint)
+    if spec is None:
+        if len(_known_specs) >= _MAX_KNOWN_SPECS:
+            _known_specs.clear()
+        spec = _known_specs[fingerprint] = _shared_spec(_spec(raw, meta, resize))
+    return spec
+
+
+def _trimmed(raw: Json) -> Json:
+    kept = dict(raw)
+    for key in _NOT_IN_SPEC:
+        kept.pop(key, None)
+    return kept
 
 
 def _spec(raw: Json, meta: Meta, resize: Resize) -> PodSpec:

@@ -76,6 +76,17 @@ def amounts(parent: Json, key: str) -> Amounts:
     """Read a resource list as (name, billionths) pairs, which are cheap to hash."""
     listed = section(parent, key)
     try:
-        return tuple([(name, amount(listed, name)) for name in listed])
+        try:
+            return _known_amounts(tuple(listed), *listed.values())
+        except TypeError:  # A list or an object cannot be a cache's key, and is no quantity either.
+            return _amounts(tuple(listed), *listed.values())
     except FieldError as error:
         raise error.under(key) from None
+
+
+def _amounts(names: tuple[str, ...], *values: object) -> Amounts:
+    listed = dict(zip(names, values, strict=True))
+    return tuple([(name, amount(listed, name)) for name in names])
+
+
+_known_amounts = lru_cache(maxsize=4096, typed=True)(_amounts)

@@ -20,8 +20,8 @@ SERIES = {
 }
 
 
-def full_cluster(node_count, pod_count):
-    """Apps of three priorities, a tenth of them under a budget, on nodes with no cpu to spare."""
+def full_cluster(node_count, pod_count, budget_count):
+    """Apps of three priorities, some under a budget, on nodes with no cpu to spare."""
     rng, nodes = random.Random(0), cluster.nodes(node_count)
     pods = list(cluster.placed_pods(pod_count, nodes))
     priorities, used = {}, Counter()
@@ -32,7 +32,7 @@ def full_cluster(node_count, pod_count):
         used[pod["spec"]["nodeName"]] += parse_quantity(cpu)
     for node in nodes:
         node["status"]["allocatable"]["cpu"] = f"{used[node['metadata']['name']]}n"
-    budgets = [b.budget(app, {"app": app}) for app in list(priorities)[::10]]
+    budgets = [b.budget(app, {"app": app}) for app in list(priorities)[:budget_count]]
     return nodes, pods, [*map(b.priority_class, (*PRIORITIES, URGENT)), *budgets]
 
 
@@ -48,10 +48,11 @@ def samples(run, name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", default="5000/50000", metavar="NODES/PODS")
-    parser.add_argument("--preemptors", type=int, default=20)
+    parser.add_argument("--preemptors", type=int, default=10)
+    parser.add_argument("--budgets", type=int, default=0, help="apps that allow no disruption")
     arguments = parser.parse_args()
     node_count, pod_count = map(int, arguments.size.split("/"))
-    nodes, pods, objects = full_cluster(node_count, pod_count)
+    nodes, pods, objects = full_cluster(node_count, pod_count, arguments.budgets)
     with staged(nodes, pods, pod_count, objects) as stage:
         del pods
         for name, (metric, *words) in SERIES.items():
