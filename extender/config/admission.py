@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from extender.config.limit_ranges import Limits, parse_limit_range
+from extender.model.affinity import PREFERRED, REQUIRED
 from extender.model.fields import (
     FieldError,
     Json,
@@ -24,8 +25,6 @@ DEFAULT_CLASS_MARKS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
 )
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 _TOLERATED_FOR_A_WHILE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from difflib import get_close_matches
 
-from extender.config.admission import PREFERRED, REQUIRED
+from extender.model.affinity import PREFERRED, REQUIRED
 from extender.model.fields import FieldError, Json, each, nested, optional, section, text, texts
 
 

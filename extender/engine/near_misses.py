@@ -14,8 +14,9 @@ from extender.cache.numbers import ZERO
 from extender.engine.pipeline import Engine
 from extender.engine.policy import Policy
 from extender.engine.preemption import select_victims
-from extender.engine.usage import POD_SLOTS, free, spell
+from extender.engine.usage import free, spell
 from extender.engine.verdict import Rejection
+from extender.model.node import POD_SLOTS
 from extender.model.pod import MAX_PRIORITY, Pod
 from extender.model.selector import equal_to
 from extender.model.taints import Taint, tolerates

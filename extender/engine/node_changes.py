@@ -5,10 +5,10 @@ from itertools import count, islice
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
 from extender.engine.provisioning import renew_ephemeral_claims
-from extender.engine.relaxations import CORDON
 from extender.model.affinity import HOSTNAME
 from extender.model.frozen import FrozenMap
 from extender.model.pod import Pod
+from extender.model.taints import CORDON
 
 # Taints that tell of one machine's state, which a new machine would not share.
 _PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOf")

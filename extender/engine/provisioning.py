@@ -12,7 +12,6 @@ from extender.rules.claims import claims_of
 from extender.rules.predicates.volume_binding import match_volumes
 
 _MANY_NODES = frozenset(["ReadWriteMany", "ReadOnlyMany"])
-_NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
 
 
 def create_claims(cluster: Cluster, claims: Iterable[Claim]) -> None:
@@ -75,7 +74,7 @@ def _bind(cluster: Cluster, claim: Claim, volume: Volume) -> None:
 
 def _provision(cluster: Cluster, claim: Claim) -> None:
     storage_class = cluster.storage_classes.get(claim.offering.storage_class)
-    if not storage_class or storage_class.provisioner in _NO_PROVISIONER:
+    if not storage_class or not storage_class.provisions:
         return
     name = f"pvc-{claim.uid}"
     volume = Volume(

@@ -9,11 +9,12 @@ from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet, union, without
 from extender.engine.near_misses import short_resource, spell_taint
 from extender.engine.pipeline import Engine
-from extender.engine.usage import POD_SLOTS, free, spell
+from extender.engine.usage import free, spell
 from extender.engine.verdict import Rejection
 from extender.model.frozen import FrozenMap
+from extender.model.node import POD_SLOTS
 from extender.model.pod import Pod
-from extender.model.taints import Taint, Toleration
+from extender.model.taints import CORDON, Taint, Toleration
 from extender.rules.contract import RuleError
 from extender.rules.predicates import (
     host_ports,
@@ -27,7 +28,6 @@ from extender.rules.predicates import (
 T = TypeVar("T")
 
 MAX_TAINTS = 10  # An autoscaler can give each node a taint of its own.
-CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
 @dataclass(frozen=True)

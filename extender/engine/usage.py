@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
 from extender.cache.nodeset import without
-
-POD_SLOTS = "pods"
+from extender.model.node import POD_SLOTS
 
 _BYTE_UNITS = {"Pi": 50, "Ti": 40, "Gi": 30, "Mi": 20, "Ki": 10}
 

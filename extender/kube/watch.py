@@ -61,6 +61,7 @@ class Watcher:
 
     A complete list, an event, a bookmark and a watch's clean end all show that. An accepted watch
     does not: it may stall, or expire at once. So on a quiet kind it is up to 15 s old in health.
+    Its age stands still while a list's pages arrive, since a large one outlasts any useful limit.
     """
 
     def __init__(self, client: KubeClient, resource: Resource, store: Store) -> None:
@@ -99,12 +100,17 @@ class Watcher:
         self._store.begin_list()
         # Until the first list is complete, no scheduler is waiting for an answer from it.
         page_bytes = SMALL_PAGE_BYTES if self.synced else PAGE_BYTES
-        async with aclosing(self._client.pages(self.resource, page_bytes)) as pages:
-            async for page in pages:
-                position, version = page.resource_version, page.version
-                for item in page.items:
-                    await self._share_loop()
-                    self._deliver(self._store.put, item)
+        contact, age = self.last_contact, time.monotonic() - self.last_contact
+        try:
+            async with aclosing(self._client.pages(self.resource, page_bytes)) as pages:
+                async for page in pages:
+                    self.last_contact = time.monotonic() - age
+                    position, version = page.resource_version, page.version
+                    for item in page.items:
+                        await self._share_loop()
+                        self._deliver(self._store.put, item)
+        finally:
+            self.last_contact = contact  # Lists that never complete must not keep it fresh.
         self._store.end_list()
         if version and self.synced:
             self.relists += 1

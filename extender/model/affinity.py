@@ -21,8 +21,8 @@ REGION = "topology.kubernetes.io/region"
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class PodTerm(NamedTuple):
@@ -69,8 +69,8 @@ def parse_affinity(raw: Json, namespace: str) -> Affinity:
     required, liked = nested(raw, "podAffinity", _pod_terms, namespace, 1)
     forbidden, disliked = nested(raw, "podAntiAffinity", _pod_terms, namespace, -1)
     return Affinity(
-        required_nodes=nested(raw, "nodeAffinity", node_terms, _REQUIRED),
-        preferred_nodes=nested(raw, "nodeAffinity", each, _PREFERRED, _preferred_node_term),
+        required_nodes=nested(raw, "nodeAffinity", node_terms, REQUIRED),
+        preferred_nodes=nested(raw, "nodeAffinity", each, PREFERRED, _preferred_node_term),
         required_pods=required,
         forbidden_pods=forbidden,
         preferred_pods=liked + disliked,
@@ -94,7 +94,7 @@ def _pod_terms(
     def weighted(item: Json) -> tuple[int, PodTerm]:
         return sign * _weight(item), nested(item, "podAffinityTerm", _pod_term, namespace)
 
-    return each(raw, _REQUIRED, _pod_term, namespace), each(raw, _PREFERRED, weighted)
+    return each(raw, REQUIRED, _pod_term, namespace), each(raw, PREFERRED, weighted)
 
 
 def _pod_term(raw: Json, own_namespace: str) -> PodTerm:

@@ -9,6 +9,9 @@ from extender.model.meta import parse_meta
 from extender.model.quantity import amounts, in_units
 from extender.model.taints import Taint, parse_taint
 
+POD_SLOTS = "pods"
+"""The allocatable resource of which every pod takes one."""
+
 
 class Node(NamedTuple):
     name: str

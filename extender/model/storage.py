@@ -67,6 +67,10 @@ class StorageClass(NamedTuple):
     waits_for_consumer: bool
     allowed_topologies: tuple[NodeTerm, ...] | None
 
+    @property
+    def provisions(self) -> bool:
+        return self.provisioner not in ("", "kubernetes.io/no-provisioner")
+
 
 class CsiNode(NamedTuple):
     limits: FrozenMap[int]

@@ -12,6 +12,9 @@ class Taint(NamedTuple):
     effect: str
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+
+
 class Toleration(NamedTuple):
     key: str
     operator: str

@@ -56,6 +56,5 @@ async def _list(client: KubeClient, kinds: Iterable[str]) -> AsyncIterator[Json]
     for kind in kinds:
         async with aclosing(client.pages(RESOURCES[kind])) as pages:
             async for page in pages:
-                identity = {"apiVersion": RESOURCES[kind].api_version(page.version), "kind": kind}
                 for obj in page.items:
-                    yield obj | identity
+                    yield obj

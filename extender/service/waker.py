@@ -19,6 +19,7 @@ from extender.rules.contract import RuleError
 from extender.service.api_backend import is_gone
 from extender.service.backend import Backend
 from extender.service.metrics import Metrics
+from extender.service.pacing import paced
 
 # All in seconds.
 ROUND = 0.25
@@ -76,11 +77,7 @@ class Waker:
             await self.make_round()
 
     async def make_round(self) -> None:
-        rest_at = time.monotonic() + WORK_SLICE
-        for uid in list(self.refusals):
-            if time.monotonic() > rest_at:
-                await asyncio.sleep(REST)
-                rest_at = time.monotonic() + WORK_SLICE
+        async for uid in paced(list(self.refusals), work=WORK_SLICE, rest=REST):
             if self._backend.unready_reason():
                 return
             refusal = self.refusals[uid]

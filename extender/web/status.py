@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from extender.engine.explanation import Explainer
 from extender.model.pod import Pod
 from extender.rules.contract import RuleError
+from extender.service.pacing import paced
 from extender.service.scheduler import Mode, Scheduler
 from extender.web.status_map import HeatMap
 
@@ -100,9 +101,5 @@ def _pending(scheduler: Scheduler) -> list[Pod]:
 
 async def _paced(items: Iterable[T]) -> AsyncIterator[T]:
     await asyncio.sleep(REST)
-    rest_at = time.monotonic() + WORK_SLICE
-    for item in items:
+    async for item in paced(items, work=WORK_SLICE, rest=REST):
         yield item
-        if time.monotonic() > rest_at:
-            await asyncio.sleep(REST)
-            rest_at = time.monotonic() + WORK_SLICE

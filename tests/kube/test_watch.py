@@ -4,6 +4,7 @@ import asyncio
 import random
 from contextlib import asynccontextmanager
 from itertools import pairwise
+from types import SimpleNamespace
 
 import orjson
 import pytest
@@ -37,7 +38,7 @@ class Script:
         self.lists, self.watches, self.latest = list(lists), list(watches), latest
         self.watched_from = []
 
-    def pages(self, resource):
+    def pages(self, resource, page_bytes):
         return self._play(self.lists)
 
     @asynccontextmanager
@@ -170,3 +171,19 @@ def test_a_kind_that_was_missing_is_picked_up():
     script, store = Script([[], [], [page("10", "a")]], []), DictStore()
     play(script, store)
     assert (script.watched_from, set(store.objects)) == (["10"], {"a"})
+
+
+def test_a_relist_does_not_age_the_cache_unless_it_fails(monkeypatch):
+    clock, ages = SimpleNamespace(now=100), []
+    monkeypatch.setattr(watch, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    class SlowStore(DictStore):
+        def put(self, item):
+            ages.append(clock.now - watcher.last_contact)
+            clock.now += 30
+
+    lists = [[page("1")], [page("2", "a"), page("2", "b"), page("2", "c"), CUT]]
+    watcher = Watcher(Script(lists, [[ApiError(410, "gone")]]), RESOURCES["Pod"], SlowStore())
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(watcher.run())
+    assert (ages, clock.now - watcher.last_contact) == ([0, 0, 0], 90)

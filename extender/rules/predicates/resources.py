@@ -8,18 +8,18 @@ from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet
 from extender.cache.numbers import NodeNumbers
 from extender.model.frozen import FrozenMap
+from extender.model.node import POD_SLOTS
 from extender.model.pod import Pod
 from extender.rules.contract import EvictionFloor, Predicate, Rejections
 
-_POD_SLOTS = "pods"
-_ORDER = {_POD_SLOTS: 0, "cpu": 1, "memory": 2, "ephemeral-storage": 3}
+_ORDER = {POD_SLOTS: 0, "cpu": 1, "memory": 2, "ephemeral-storage": 3}
 
 
 class Resources(Predicate):
     def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
         rejections = {}
         for resource, amount in _needs(pod.requests):
-            reason = "Too many pods" if resource == _POD_SLOTS else f"Insufficient {resource}"
+            reason = "Too many pods" if resource == POD_SLOTS else f"Insufficient {resource}"
             rejections[reason] = nodes ^ _room(resource, nodes, cluster).at_least(amount, nodes)
         return rejections
 
@@ -42,7 +42,7 @@ class Resources(Predicate):
 @lru_cache(maxsize=1024)
 def _needs(requests: FrozenMap[int]) -> Sequence[tuple[str, int]]:
     """A resource asked for at 0 is not checked, even on an overcommitted node."""
-    needs: Mapping[str, int] = {_POD_SLOTS: 1} | requests
+    needs: Mapping[str, int] = {POD_SLOTS: 1} | requests
     names = sorted(needs, key=lambda name: (_ORDER.get(name, len(_ORDER)), name))
     return [(name, needs[name]) for name in names if needs[name]]
 
@@ -64,13 +64,13 @@ def _room(
 
 
 def _free(resource: str, states: list[NodeState]) -> list[int]:
-    if resource == _POD_SLOTS:
+    if resource == POD_SLOTS:
         return [state.allocatable.get(resource, 0) - len(state.pods) for state in states]
     return [s.allocatable.get(resource, 0) - s.requested.get(resource, 0) for s in states]
 
 
 def _held(resource: str, pods: Sequence[Pod]) -> list[int]:
-    if resource == _POD_SLOTS:
+    if resource == POD_SLOTS:
         return [1] * len(pods)
     return [pod.spec.demand.requests.get(resource, 0) for pod in pods]
 

@@ -3,16 +3,15 @@
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet
 from extender.model.pod import Pod
-from extender.model.taints import Taint, tolerates
+from extender.model.taints import CORDON, tolerates
 from extender.rules.contract import Predicate, Rejections
 
 REASON = "node(s) were unschedulable"
-_CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
 class Unschedulable(Predicate):
     def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
         cordoned = nodes & cluster.nodes.cordoned
         return (
-            {REASON: cordoned} if cordoned and not tolerates(pod.spec.tolerations, _CORDON) else {}
+            {REASON: cordoned} if cordoned and not tolerates(pod.spec.tolerations, CORDON) else {}
         )

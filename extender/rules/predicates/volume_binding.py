@@ -20,8 +20,6 @@ REASON_NO_SPACE = "node(s) did not have enough free storage"
 REASON_VOLUME_GONE = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
 REASON_UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
 
-_NO_PROVISIONER = "kubernetes.io/no-provisioner"
-
 
 class VolumeBinding(VolumePredicate):
     kinds = STORAGE_KINDS | {"CSIDriver", "CSINode", "CSIStorageCapacity"}
@@ -115,7 +113,7 @@ def _provisioning(claim: Claim, cluster: Cluster) -> Iterator[tuple[str, NodeSet
     """Each condition for making a new volume, and the nodes that meet it."""
     class_name = claim.offering.storage_class
     storage_class = cluster.storage_classes.get(class_name)
-    if not storage_class or storage_class.provisioner in ("", _NO_PROVISIONER):
+    if not storage_class or not storage_class.provisions:
         yield REASON_NO_VOLUME, 0
         return
     yield REASON_NO_VOLUME, cluster.nodes.matching_any(storage_class.allowed_topologies)

@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from extender.model.text import printable
+
 
 class Status(StrEnum):
     OK = "ok"
@@ -17,8 +19,7 @@ class Result(NamedTuple):
 
     def __str__(self) -> str:
         lines = [f"{self.status:8}{self.text}", *([f"{'':8}Fix: {self.fix}"] if self.fix else [])]
-        # Parts come from the cluster: they must not drive a terminal.
-        return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+        return "\n".join(map(printable, lines))
 
 
 def ok(text: str) -> Result:
