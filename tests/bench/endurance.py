@@ -52,6 +52,32 @@ def waves(extender, stage, total):
     print("  MiB at the start, then after each 10,000 pods:", *(f"{m:.0f}" for m in memory))
 
 
+def measure(stage, turnover):
+    plane = stage.plane
+    stage.rest()
+    # A restart of the API server takes longer than the usual limit at this size.
+    with Extender(
+        plane.directory, "--kubeconfig", plane.kubeconfig, "--max-watch-age", 600
+    ) as extender:
+        with stage.churn():
+            print("Filter, 200 events/s:", filter_until(extender, stage, lambda n: n >= 1500))
+
+        plane.stop_apiserver()
+        loader.store(plane, [stage.churn_pod(0)])  # So that the watch cannot be resumed.
+        loader.delete_named(plane, "churn-")
+        relists = 'extender_relists_total{kind="Pod"}'
+        before = gauge(extender, relists)
+        plane.start_apiserver()
+        print(
+            "Filter, during a relist:",
+            filter_until(
+                extender, stage, lambda n: n % 50 == 0 and gauge(extender, relists) > before
+            ),
+        )
+        stage.rest(extender)
+        waves(extender, stage, turnover)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", default="5000/50000", metavar="NODES/PODS")
@@ -60,29 +86,7 @@ def main():
     node_count, pod_count = map(int, arguments.size.split("/"))
     nodes = cluster.nodes(node_count)
     with staged(nodes, cluster.placed_pods(pod_count, nodes), pod_count) as stage:
-        plane = stage.plane
-        stage.rest()
-        # A restart of the API server takes longer than the usual limit at this size.
-        with Extender(
-            plane.directory, "--kubeconfig", plane.kubeconfig, "--max-watch-age", 600
-        ) as extender:
-            with stage.churn():
-                print("Filter, 200 events/s:", filter_until(extender, stage, lambda n: n >= 1500))
-
-            plane.stop_apiserver()
-            loader.store(plane, [stage.churn_pod(0)])  # So that the watch cannot be resumed.
-            loader.delete_named(plane, "churn-")
-            relists = 'extender_relists_total{kind="Pod"}'
-            before = gauge(extender, relists)
-            plane.start_apiserver()
-            print(
-                "Filter, during a relist:",
-                filter_until(
-                    extender, stage, lambda n: n % 50 == 0 and gauge(extender, relists) > before
-                ),
-            )
-            stage.rest(extender)
-            waves(extender, stage, arguments.turnover)
+        measure(stage, arguments.turnover)
 
 
 if __name__ == "__main__":

@@ -58,12 +58,13 @@ class Stage:
             link.getresponse().read()
         wait_until_idle(self.plane.apiserver, self.plane.etcd, *processes)
 
-    def burst(self, workload, run, seconds, *, check):
+    def burst(self, workload, run, seconds, *, check, may_repeat=True):
         """Time one burst, from its creation to its last bind or to the end of `seconds`."""
         plane, (pods, stuck) = self.plane, self._stored[workload.title]
+        limit = seconds
         if stuck:
             # Each is retried once, ahead of the burst. A short cut-off would time little else.
-            seconds *= 4
+            limit *= 4
             loader.store(plane, stuck)
             waiting = ("scheduler_pending_pods", "unschedulable")
             wait_for(
@@ -75,18 +76,22 @@ class Stage:
         before = run.scheduler.metrics()
         with (
             self.churn() if workload.churn else nullcontext(),
-            loader.bindings(plane, BURST_LABEL, seconds) as bindings,
+            loader.bindings(plane, BURST_LABEL, limit) as bindings,
         ):
             started = time.monotonic()
             # Beside the watch, so that the clock does not wait for the last pod to be stored.
             writer = threading.Thread(target=loader.store, args=(plane, pods))
             writer.start()
-            times, bound = zip(*itertools.islice(bindings, len(pods)), strict=True)
+            seen = list(itertools.islice(bindings, len(pods)))
             writer.join()
         cpu = {name: cpu_seconds(processes[name].pid) - was for name, was in cpu.items()}
         after = run.scheduler.metrics()
         for start in ("burst-", "stuck-"):
             loader.delete_named(plane, start)
+        if not seen and may_repeat:  # As when the scheduler's watch expires and it lists again.
+            progress.print(f"  {workload.title}: nothing was bound, so the burst is repeated")
+            return self.burst(workload, run, seconds, check=check, may_repeat=False)
+        times, bound = zip(*seen, strict=True)
         # Binds land a little out of order, so a burst that is cut short can look skewed by one.
         settled = bound if len(bound) == len(pods) else sorted(bound, key=_name)[: _unbroken(bound)]
         if check and (broken := list(broken_constraints(self.nodes, self.used, settled))):
@@ -97,6 +102,7 @@ class Stage:
         }
         return {
             "pods": len(bound),
+            "first_bind_seconds": times[0] - started,
             "pods_per_second": len(bound) / (times[-1] - started),
             "decision_ms": 1000 * decided["sum"] / decided["count"],
             "cpu_ms_per_pod": {name: 1000 * spent / len(bound) for name, spent in cpu.items()},

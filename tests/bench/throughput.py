@@ -20,31 +20,40 @@ SIZES = ["500/5000", "5000/50000", "5000/150000"]
 
 
 def measure(stage, chosen, contenders, seconds, rounds):
+    """The contenders take turns, so that a slow spell of the machine does not fall on one."""
     for workload in chosen:
         stage.prepare(workload)
-    results = {}
-    for name in contenders:
-        stage.rest()
-        with running(stage.plane, name) as run:
-            result = results[name] = {
-                "scheduler_sync_seconds": run.scheduler_sync_seconds,
-                "extender_sync_seconds": run.extender_sync_seconds,
-                "bursts": {},
-            }
-            for workload in chosen:
-                if workload.stuck and name == "floor":  # It would bind the stuck pods too.
-                    continue
-                check = name != "floor"
-                bursts = [stage.burst(workload, run, seconds, check=check) for _ in range(rounds)]
-                result["bursts"][workload.title] = {
-                    key: fmean(burst[key] for burst in bursts)
-                    for key in ("pods_per_second", "decision_ms")
-                } | {"rounds": bursts}
-                rates = ", ".join(f"{burst['pods_per_second']:.1f}" for burst in bursts)
-                progress.print(f"  {name}, {workload.title}: {rates} pods/s")
-            result["scheduler_mib"] = resident_mebibytes(run.scheduler.pid)
-            result["extender_mib"] = resident_mebibytes(run.extender.pid) if run.extender else 0
-    return results
+    turns = [
+        {name: take_turn(stage, chosen, name, seconds) for name in contenders}
+        for _ in range(rounds)
+    ]
+    return mean_of(turns)
+
+
+def take_turn(stage, chosen, name, seconds):
+    stage.rest()
+    with running(stage.plane, name) as run:
+        bursts = {}
+        for workload in chosen:
+            if workload.stuck and name == "floor":  # It would bind the stuck pods too.
+                continue
+            burst = bursts[workload.title] = stage.burst(
+                workload, run, seconds, check=name != "floor"
+            )
+            progress.print(f"  {name}, {workload.title}: {burst['pods_per_second']:.1f} pods/s")
+        return {
+            "bursts": bursts,
+            "scheduler_sync_seconds": run.scheduler_sync_seconds,
+            "extender_sync_seconds": run.extender_sync_seconds,
+            "scheduler_mib": resident_mebibytes(run.scheduler.pid),
+            "extender_mib": resident_mebibytes(run.extender.pid) if run.extender else 0,
+        }
+
+
+def mean_of(figures):
+    if isinstance(figures[0], dict):
+        return {key: mean_of([each[key] for each in figures]) for key in figures[0]}
+    return fmean(figures)
 
 
 def cell(burst):
@@ -95,7 +104,7 @@ def main():
     )
     parser.add_argument("--burst", type=int, default=1000, help="pods in a burst")
     parser.add_argument("--seconds", type=int, default=6, help="a burst is cut off after this")
-    parser.add_argument("--rounds", type=int, default=2, help="bursts to take the mean of")
+    parser.add_argument("--rounds", type=int, default=2, help="turns of each contender, for a mean")
     parser.add_argument("--json", type=Path, help="write every figure here")
     parser.add_argument("--chart", type=Path, help="draw the last cluster's figures here, as SVG")
     arguments = parser.parse_args()
