@@ -2,7 +2,9 @@
 
 import argparse
 import itertools
+import os
 import re
+import signal
 import time
 
 from tests.bench import cluster, loader
@@ -31,25 +33,35 @@ def filter_until(extender, stage, done):
 
 
 def waves(extender, stage, total):
-    """Create and delete pods, 10,000 at a time, as fast as etcd takes them."""
-    resting, events = gauge(extender, "extender_cache_pods"), 0
-    memory = [resident_mebibytes(extender.pid)]
-    started, cpu = time.monotonic(), cpu_seconds(extender.pid)
+    """Create and delete pods, 10,000 at a time. The first wave waits for the extender in full."""
+    resting = gauge(extender, "extender_cache_pods")
+    memory, cpu = [resident_mebibytes(extender.pid)], cpu_seconds(extender.pid)
 
     def holds(count):
-        wait_for(lambda: gauge(extender, "extender_cache_pods") == count, 600, interval=0.1)
+        wait_for(lambda: gauge(extender, "extender_cache_pods") == count, interval=0.05)
+
+    def create(first):
+        loader.store(stage.plane, map(stage.churn_pod, range(first, first + WAVE)), at_once=1)
 
     for first in range(0, total, WAVE):
-        loader.store(stage.plane, map(stage.churn_pod, range(first, first + WAVE)))
+        if first:
+            create(first)
+        else:
+            os.kill(extender.pid, signal.SIGSTOP)
+            create(first)
+            os.kill(extender.pid, signal.SIGCONT)
+            started = time.monotonic()
         holds(resting + WAVE)
+        if not first:
+            print(
+                f"A backlog of {WAVE:,} events: {WAVE / (time.monotonic() - started):,.0f} a second"
+            )
         loader.delete_named(stage.plane, "churn-")
         holds(resting)
-        stage.plane.compact()
-        events += 2 * WAVE
         memory.append(resident_mebibytes(extender.pid))
-    print(f"{events:,} events at {events / (time.monotonic() - started):,.0f} a second")
-    print(f"  {events / (cpu_seconds(extender.pid) - cpu):,.0f} a second of the extender's own CPU")
-    print("  MiB at the start, then after each 10,000 pods:", *(f"{m:.0f}" for m in memory))
+    rate = 2 * total / (cpu_seconds(extender.pid) - cpu)
+    print(f"{2 * total:,} events as they came: {rate:,.0f} a second of the extender's own CPU")
+    print("MiB at the start, then after each 10,000 pods:", *(f"{m:.0f}" for m in memory))
 
 
 def measure(stage, turnover):

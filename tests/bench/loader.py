@@ -29,7 +29,8 @@ class Stamp:
         self._name, self._uid = (created["metadata"][key].encode() for key in ("name", "uid"))
         self._node = created["spec"].get("nodeName", "").encode()
         key = _encode(PREFIX.encode() + self._name)
-        reply = etcd(plane, "deleterange", key=key, prev_kv=True)
+        with _connected(plane) as link:
+            reply = _call(link, "deleterange", key=key, prev_kv=True)
         self._stored = base64.b64decode(reply["prev_kvs"][0]["value"])
 
     def copy(self, name, node=""):
@@ -54,22 +55,34 @@ def stamp_all(plane, pods):
         yield stamps[shape].copy(name, node)
 
 
-def store(plane, entries):
+def store(plane, entries, at_once=TRANSACTION):
+    """Pods stored at once share a resourceVersion, which real ones never do.
+
+    A watch that is cut among them misses the rest. Where that matters, store one at a time.
+    """
     entries = iter(entries)
-    while batch := list(islice(entries, TRANSACTION)):
-        puts = [{"requestPut": {"key": _encode(k), "value": _encode(v)}} for k, v in batch]
-        etcd(plane, "txn", success=puts)
+    with _connected(plane) as link:
+        while batch := list(islice(entries, at_once)):
+            puts = [{"requestPut": {"key": _encode(k), "value": _encode(v)}} for k, v in batch]
+            _call(link, "txn", success=puts)
 
 
 def delete_named(plane, start):
-    """Delete the pods whose names start like this."""
-    plane.etcd.delete_prefix(PREFIX + start)
+    """Delete the pods whose names start like this, one at a time so that every watch sees each."""
+    first = (PREFIX + start).encode()
+    with _connected(plane) as link:
+        span = {"key": _encode(first), "range_end": _encode(first + b"\xff")}
+        for found in _call(link, "range", keys_only=True, **span).get("kvs", []):
+            _call(link, "deleterange", key=found["key"])
 
 
-def etcd(plane, verb, **body):
-    with closing(http.client.HTTPConnection("127.0.0.1", plane.etcd.port, timeout=120)) as link:
-        link.request("POST", f"/v3/kv/{verb}", orjson.dumps(body))
-        reply = orjson.loads(link.getresponse().read())
+def _connected(plane):
+    return closing(http.client.HTTPConnection("127.0.0.1", plane.etcd.port, timeout=120))
+
+
+def _call(link, verb, **body):
+    link.request("POST", f"/v3/kv/{verb}", orjson.dumps(body))
+    reply = orjson.loads(link.getresponse().read())
     if "error" in reply:
         raise OSError(f"etcd {verb}: {reply['error']}")
     return reply

@@ -58,17 +58,17 @@ class Stage:
             link.getresponse().read()
         wait_until_idle(self.plane.apiserver, self.plane.etcd, *processes)
 
-    def burst(self, workload, run, seconds, *, check, may_repeat=True):
+    def burst(self, workload, run, seconds, *, check):
         """Time one burst, from its creation to its last bind or to the end of `seconds`."""
         plane, (pods, stuck) = self.plane, self._stored[workload.title]
         limit = seconds
         if stuck:
             # Each is retried once, ahead of the burst. A short cut-off would time little else.
             limit *= 4
-            loader.store(plane, stuck)
+            loader.store(plane, stuck, at_once=1)
             waiting = ("scheduler_pending_pods", "unschedulable")
             wait_for(
-                lambda: total(run.scheduler.metrics(), *waiting) >= len(stuck), 300, interval=1
+                lambda: total(run.scheduler.metrics(), *waiting) >= len(stuck), 120, interval=1
             )
         self.rest(run.scheduler, run.extender)
         processes = {"scheduler": run.scheduler, "extender": run.extender, "api": plane.apiserver}
@@ -88,9 +88,8 @@ class Stage:
         after = run.scheduler.metrics()
         for start in ("burst-", "stuck-"):
             loader.delete_named(plane, start)
-        if not seen and may_repeat:  # As when the scheduler's watch expires and it lists again.
-            progress.print(f"  {workload.title}: nothing was bound, so the burst is repeated")
-            return self.burst(workload, run, seconds, check=check, may_repeat=False)
+        # Pods left in the scheduler's queue would slow the next burst.
+        wait_for(lambda: not total(run.scheduler.metrics(), "scheduler_pending_pods"), interval=0.3)
         times, bound = zip(*seen, strict=True)
         # Binds land a little out of order, so a burst that is cut short can look skewed by one.
         settled = bound if len(bound) == len(pods) else sorted(bound, key=_name)[: _unbroken(bound)]
