@@ -9,7 +9,7 @@ import base64
 import http.client
 import time
 import uuid
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import islice
 from urllib.parse import urlencode
 
@@ -88,21 +88,21 @@ def _call(link, verb, **body):
     return reply
 
 
-@contextmanager
-def bindings(plane, label, seconds):
-    """Yields (time, pod) for each pod with that label that is bound from now on, for a time."""
-    query = {
-        "watch": "true",
-        "labelSelector": label,
-        "fieldSelector": "spec.nodeName!=",
-        "resourceVersion": plane.etcd.revision(),
-        "timeoutSeconds": seconds,
-    }
-    with closing(plane.connect()) as link:
-        path = f"/api/v1/namespaces/{NAMESPACE}/pods?{urlencode(query)}"
-        link.request("GET", path, headers={"Authorization": f"Bearer {plane.token}"})
-        events = map(orjson.loads, link.getresponse())
-        yield ((time.monotonic(), e["object"]) for e in events if e["type"] == "ADDED")
+def bindings(plane, label, since, deadline):
+    """(time, pod) for each pod with that label that is bound after a revision, until a time."""
+    query = {"watch": "true", "labelSelector": label, "fieldSelector": "spec.nodeName!="}
+    # The server may cut a watch that a batch of events overruns.
+    while (seconds := round(deadline - time.monotonic())) > 0:
+        resumed = urlencode(query | {"resourceVersion": since, "timeoutSeconds": seconds})
+        with closing(plane.connect()) as link:
+            path = f"/api/v1/namespaces/{NAMESPACE}/pods?{resumed}"
+            link.request("GET", path, headers={"Authorization": f"Bearer {plane.token}"})
+            for event in map(orjson.loads, link.getresponse()):
+                if event["type"] == "ERROR":
+                    raise OSError(event["object"]["message"])
+                since = event["object"]["metadata"]["resourceVersion"]
+                if event["type"] == "ADDED":
+                    yield time.monotonic(), event["object"]
 
 
 def _encode(data):

@@ -74,11 +74,9 @@ class Stage:
         processes = {"scheduler": run.scheduler, "extender": run.extender, "api": plane.apiserver}
         cpu = {name: cpu_seconds(process.pid) for name, process in processes.items() if process}
         before = run.scheduler.metrics()
-        with (
-            self.churn() if workload.churn else nullcontext(),
-            loader.bindings(plane, BURST_LABEL, limit) as bindings,
-        ):
-            started = time.monotonic()
+        with self.churn() if workload.churn else nullcontext():
+            since, started = plane.etcd.revision(), time.monotonic()
+            bindings = loader.bindings(plane, BURST_LABEL, since, started + limit)
             # Beside the watch, so that the clock does not wait for the last pod to be stored.
             writer = threading.Thread(target=loader.store, args=(plane, pods))
             writer.start()
