@@ -1,7 +1,6 @@
 """A pod's containers: resources, host ports and images."""
 
 import sys
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from extender.model.demand import ContainerResources, largest
@@ -26,7 +25,7 @@ class Container(NamedTuple):
 class Resize(NamedTuple):
     """What the kubelet reports that running containers hold, which a resize may not have freed."""
 
-    held: Mapping[str, tuple[Amounts, Amounts]]
+    held: dict[str, tuple[Amounts, Amounts]]
     infeasible: bool
 
     def requests(self, container: str, wanted: Amounts) -> Amounts:
