@@ -10,7 +10,7 @@ import time
 from tests.bench import cluster, loader
 from tests.bench.contenders import cpu_seconds, resident_mebibytes
 from tests.bench.decisions import summary, time_filter
-from tests.bench.stage import staged
+from tests.bench.stage import progress, staged
 from tests.bench.workloads import workloads
 from tests.live.extender import Extender
 from tests.live.process import wait_for
@@ -59,6 +59,7 @@ def waves(extender, stage, total):
         loader.delete_named(stage.plane, "churn-")
         holds(resting)
         memory.append(resident_mebibytes(extender.pid))
+        progress.print(f"  {first + WAVE:,} pods: {memory[-1]:.0f} MiB")
     rate = 2 * total / (cpu_seconds(extender.pid) - cpu)
     print(f"{2 * total:,} events as they came: {rate:,.0f} a second of the extender's own CPU")
     print("MiB at the start, then after each 10,000 pods:", *(f"{m:.0f}" for m in memory))

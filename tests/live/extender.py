@@ -85,6 +85,7 @@ def scheduling(plane, mode, *arguments, kubeconfig=None):
     config = replica.config
     if plane.version != replica.release:
         replica.release = plane.version
+        replica.without_flag = "--feature-gates="  # The overlay's gate is newer than that release.
         url = f"http://127.0.0.1:{replica.ports[VERBS_PORT]}"
         options = ["--mode", mode, "--kube-version", plane.version, "--scheduler-name", NAME]
         config = on_loopback(printed_config(url, *options))

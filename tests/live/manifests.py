@@ -63,6 +63,8 @@ class Replica:
     The extender may reach the API server at another `server` address, such as a proxy's.
     """
 
+    without_flag = ()
+
     def __init__(self, plane, overlay, *, server=None):
         self.plane = plane
         self.ports = {port: free_port() for port in (VERBS_PORT, PROBES_PORT, SCHEDULER_PORT)}
@@ -100,7 +102,9 @@ class Replica:
         # In a pod, each of these is the service account by default.
         uses = ("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig")
         credentials = [f"--{use}={self._scheduler_kubeconfig}" for use in uses]
-        return [binary(self.release, program), *self._arguments("kube-scheduler"), *credentials]
+        flags = self._arguments("kube-scheduler")
+        flags = [flag for flag in flags if not flag.startswith(self.without_flag)]
+        return [binary(self.release, program), *flags, *credentials]
 
     def _arguments(self, name):
         container = self.containers[name]
