@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import time
 from collections import Counter
 
 from extender.model.quantity import parse_quantity
@@ -9,7 +10,7 @@ from tests import builders as b
 from tests.bench import cluster
 from tests.bench.contenders import running, total
 from tests.bench.stage import staged
-from tests.live.process import wait_for
+from tests.live.extender import node_of
 
 PRIORITIES = (10, 100, 1000)
 URGENT = 10_000
@@ -61,13 +62,12 @@ def main():
                     stage.rest(run.scheduler, run.extender)
                     before = samples(run, name)
                     for number in range(arguments.preemptors):
-                        # Each a new shape, a little larger than the room that the last one left.
                         cpu, pod = f"{first_cpu + number}m", f"urgent-{name}-{first_cpu}-{number}"
                         stage.plane.create(b.pod(pod, cpu, priorityClassName=f"p{URGENT}"))
-                        wait_for(
-                            lambda p=pod: stage.plane.get("Pod", p)["spec"].get("nodeName"),
-                            interval=0.25,
-                        )
+                        # Or the next pod might fit in what this one's victims left over.
+                        cordon = {"spec": {"unschedulable": True}}
+                        stage.plane.patch("Node", node_of(stage.plane, pod), cordon)
+                        time.sleep(0.3)
                     after = samples(run, name)
                     seconds, count = (
                         total(after, f"{metric}_{part}", *words)
