@@ -9,12 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from pydantic.alias_generators import to_camel
 
 from extender.model.fields import FieldError
+from extender.model.meta import DNS_LABEL
 
 MAX_WEIGHT = (2**63 - 1) // 10 - 1
 
-_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _DOMAIN_AND_NAME = re.compile(
-    rf"(?=[^/]{{1,244}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/[A-Za-z0-9](?:[-\w.]{{0,61}}[A-Za-z0-9])?",
+    rf"(?=[^/]{{1,244}}/){DNS_LABEL}(?:\.{DNS_LABEL})*/[A-Za-z0-9](?:[-\w.]{{0,61}}[A-Za-z0-9])?",
     re.ASCII,
 )
 

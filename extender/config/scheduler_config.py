@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from extender.config import scheduler_plugins
 from extender.config.errors import InputError
+from extender.model.meta import DNS_LABEL
 
 Json = dict[str, Any]
 Mode = Literal["advise", "decide"]
@@ -21,8 +22,7 @@ _FIRST_WITH_CONFIG = 19
 _API_VERSION_SINCE = {25: "v1", 23: "v1beta3", 22: "v1beta2", _FIRST_WITH_CONFIG: "v1beta1"}
 
 _VERSION = re.compile(r"v?1\.([0-9]{1,3})(?:\.[0-9]+)?(?:[-+][\w.+-]*)?")
-_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-_SCHEDULER_NAME = re.compile(rf"(?=.{{1,253}}$){_DNS_LABEL}(?:\.{_DNS_LABEL})*")
+_SCHEDULER_NAME = re.compile(rf"(?=.{{1,253}}$){DNS_LABEL}(?:\.{DNS_LABEL})*")
 
 
 def scheduler_config(

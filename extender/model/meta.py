@@ -9,6 +9,9 @@ from extender.model.frozen import FrozenMap
 # A copy of the whole manifest: large, and it may hold secrets from the pod's environment.
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
+DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+"""A pattern for one part of a dotted name."""
+
 Key = tuple[str, str]
 """Namespace and name. The namespace is empty for cluster-wide kinds."""
 

@@ -11,13 +11,12 @@ from tests import builders as b
 
 CARD = 1000
 GPU_NODES = "openb_node_list_gpu_node.csv"
-ALL_NODES = "openb_node_list_all_node.csv"
 PODS = "openb_pod_list_default.csv"
 
 
-def read_nodes(folder, file=GPU_NODES):
+def read_nodes(folder):
     nodes = []
-    for row in _rows(folder, file):
+    for row in _rows(folder, GPU_NODES):
         cards = int(row["gpu"])
         extra = {"pods": "1001"} | ({MEMORY: str(cards * CARD), COUNT: str(cards)} if cards else {})
         nodes.append(b.node(row["sn"], *_cpu_and_memory(row), extra=extra))

@@ -5,14 +5,14 @@ import reprlib
 from collections.abc import Mapping
 from numbers import Real
 
+from extender.model.meta import DNS_LABEL
 from extender.rules.contract import MAX_SCORE
 from extender.rules.user.faults import MAX_TEXT, WrongAnswer
 
 # The API server's own limits. It would refuse the Binding on every attempt.
 MAX_ANNOTATION_BYTES = 256 << 10
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _ANNOTATION_KEY = re.compile(
-    rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?[a-z0-9]([-\w.]{{0,61}}[a-z0-9])?",
+    rf"((?=[^/]{{1,253}}/){DNS_LABEL}(\.{DNS_LABEL})*/)?[a-z0-9]([-\w.]{{0,61}}[a-z0-9])?",
     re.ASCII | re.IGNORECASE,
 )
 
