@@ -12,7 +12,8 @@ REQUESTS = [
     for memory in ("128Mi", "256Mi", "512Mi", "1Gi", "2Gi")
 ]
 REPLICAS = 25
-NAMESPACE = "default"
+# One for each team. Bursts go to the first.
+NAMESPACES = ("default", *(f"team-{team}" for team in range(1, 30)))
 STARTED = "2026-01-01T00:00:00Z"
 
 
@@ -61,7 +62,9 @@ def placed_pods(count, nodes, *, affinity=True, seed=0):
             spec["affinity"] = b.away_from(b.term(labels))
         elif affinity and app % 4 == 2:
             spec["affinity"] = b.rather("podAntiAffinity", 100, b.term(labels))
-        labels = labels | {"team": f"team-{app % 30}", "pod-template-hash": f"{app * 7919:010x}"}
+        team = app % len(NAMESPACES)
+        labels = labels | {"team": f"team-{team}", "pod-template-hash": f"{app * 7919:010x}"}
+        spec["namespace"] = NAMESPACES[team]
         requests = rng.choice(REQUESTS)
         for replica, node in enumerate(rng.sample(names, min(REPLICAS, count - first, len(names)))):
             name = f"app-{app}-{labels['pod-template-hash']}-{replica:05}"
@@ -101,7 +104,7 @@ def replica_of(name, app, labels, cpu, memory, **spec):
     ]
     meta = {"annotations": {"prometheus.io/scrape": "true", "checksum/config": f"{app:064x}"}}
     spec = {"containers": [container], "volumes": volumes, "tolerations": tolerations} | spec
-    return b.pod(name, namespace=NAMESPACE, labels=labels, meta=meta, **spec)
+    return b.pod(name, labels=labels, meta=meta, **spec)
 
 
 def running(pod, node):

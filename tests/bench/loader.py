@@ -15,9 +15,7 @@ from urllib.parse import urlencode
 
 import orjson
 
-from tests.bench.cluster import NAMESPACE
-
-PREFIX = f"/registry/pods/{NAMESPACE}/"
+PREFIX = "/registry/pods/"
 TRANSACTION = 100
 
 
@@ -28,7 +26,8 @@ class Stamp:
         created = plane.create(pod)
         self._name, self._uid = (created["metadata"][key].encode() for key in ("name", "uid"))
         self._node = created["spec"].get("nodeName", "").encode()
-        key = _encode(PREFIX.encode() + self._name)
+        self._folder = f"{PREFIX}{created['metadata']['namespace']}/".encode()
+        key = _encode(self._folder + self._name)
         with _connected(plane) as link:
             reply = _call(link, "deleterange", key=key, prev_kv=True)
         self._stored = base64.b64decode(reply["prev_kvs"][0]["value"])
@@ -40,7 +39,7 @@ class Stamp:
             if len(old) != len(new):
                 raise ValueError(f"{new} must be as long as {old}")
             value = value.replace(old, new) if old else value
-        return PREFIX.encode() + name.encode(), value
+        return self._folder + name.encode(), value
 
 
 def stamp_all(plane, pods):
@@ -69,7 +68,7 @@ def store(plane, entries, at_once=TRANSACTION):
 
 def delete_named(plane, start):
     """Delete the pods whose names start like this, one at a time so that every watch sees each."""
-    first = (PREFIX + start).encode()
+    first = f"{PREFIX}default/{start}".encode()
     with _connected(plane) as link:
         span = {"key": _encode(first), "range_end": _encode(first + b"\xff")}
         for found in _call(link, "range", keys_only=True, **span).get("kvs", []):
@@ -95,7 +94,7 @@ def bindings(plane, label, since, deadline):
     while (seconds := round(deadline - time.monotonic())) > 0:
         resumed = urlencode(query | {"resourceVersion": since, "timeoutSeconds": seconds})
         with closing(plane.connect()) as link:
-            path = f"/api/v1/namespaces/{NAMESPACE}/pods?{resumed}"
+            path = f"/api/v1/namespaces/default/pods?{resumed}"
             link.request("GET", path, headers={"Authorization": f"Bearer {plane.token}"})
             for event in map(orjson.loads, link.getresponse()):
                 if event["type"] == "ERROR":

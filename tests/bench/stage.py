@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, nullcontext
 from rich.console import Console
 from rich.progress import track
 
+from tests import builders as b
 from tests.bench import cluster, loader
 from tests.bench.contenders import cpu_seconds, total, wait_until_idle
 from tests.bench.workloads import (
@@ -147,6 +148,7 @@ def _unbroken(bound):
 @contextmanager
 def staged(nodes, pods, count, objects=()):
     with ControlPlane() as plane:
+        plane.create_all(b.thing("v1", "Namespace", name) for name in cluster.NAMESPACES[1:])
         plane.create_all(objects)
         stage = Stage(plane, nodes, pods, count)
         yield stage
