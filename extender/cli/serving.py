@@ -10,7 +10,6 @@ import structlog
 
 from extender.cache.ledger import Ledger
 from extender.cli.listeners import Listeners
-from extender.config.errors import InputError
 from extender.engine.policy import Policy
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
@@ -18,7 +17,7 @@ from extender.service.api_backend import ApiBackend
 from extender.service.backend import Backend
 from extender.service.outside_data import BackendWithData, Refresher
 from extender.service.scheduler import Scheduler
-from extender.service.snapshot import SnapshotBackend, load_snapshot
+from extender.service.snapshot import SnapshotBackend, load_snapshot, refuse_two_sources
 from extender.web.app import create_app, create_probe_app
 from extender.web.server import serving, url_of
 
@@ -37,8 +36,7 @@ async def serve_until_stopped(
     listeners: Listeners,
     max_watch_age: float,
 ) -> None:
-    if kubeconfig and snapshot:
-        raise InputError("give --kubeconfig or --snapshot, not both")
+    refuse_two_sources(kubeconfig, snapshot)
     gc.set_threshold(GC_THRESHOLD_WHILE_SYNCING)
     async with AsyncExitStack() as stack:
         backend: Backend

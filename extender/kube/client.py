@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import quote
 
+import msgspec
 import orjson
 
 from extender.kube.connections import Call, Connections
@@ -17,9 +18,8 @@ from extender.kube.resources import Json, Resource
 
 CALLS_AT_ONCE = 8  # more in flight cost more CPU each, and finish no sooner
 STREAMS_AT_ONCE = 64  # above one list or watch for every kind
-# Decoding a page blocks the event loop, but each page costs etcd a count of all that is left.
+# Splitting a page blocks the event loop, but each page costs etcd a count of all that is left.
 PAGE_BYTES = 4 << 20
-SMALL_PAGE_BYTES = 512 << 10
 FIRST_PAGE_ITEMS = 100
 MAX_PAGE_ITEMS = 1000
 PAGE_TIMEOUT = 20.0
@@ -28,9 +28,20 @@ MAX_RETRY_AFTER = 10.0
 WATCH_GRACE_SECONDS = 3.0  # a watch this overdue has a dead connection
 
 
+class _ListMeta(msgspec.Struct, rename={"position": "resourceVersion", "token": "continue"}):
+    position: str
+    token: str = ""
+
+
+class _Listing(msgspec.Struct):
+    metadata: _ListMeta
+    # Left as text: one small object at a time decodes four times as fast as a page of them.
+    items: list[msgspec.Raw] | None
+
+
 @dataclass(frozen=True, slots=True)
 class Page:
-    items: list[Json]
+    items: Iterable[Json]  # decoded as they are read, so only once
     resource_version: str
     version: str  # the one of the resource's versions that the server has
 
@@ -146,17 +157,24 @@ class KubeClient:
         """Record a core/v1 Event."""
         await self.request("POST", f"/api/v1/namespaces/{_segment(namespace)}/events", body=event)
 
-    async def list_all(self, resource: Resource) -> list[Json]:
-        """One consistent list, started over if it expires on the way."""
-        for _ in range(LIST_ATTEMPTS - 1):
+    async def list_each(
+        self, resource: Resource, take: Callable[[Json], None], start_over: Callable[[], None]
+    ) -> None:
+        """Give `take` the objects of one consistent list, afresh if it expires on the way."""
+        for attempts_left in reversed(range(LIST_ATTEMPTS)):
             try:
-                return await self._collect(resource)
+                async with aclosing(self.pages(resource)) as pages:
+                    async for page in pages:
+                        await asyncio.sleep(0)  # Lets the request for the next page leave.
+                        for item in page.items:
+                            take(item)
+                return
             except ApiError as error:
-                if error.status != 410:
+                if error.status != 410 or not attempts_left:
                     raise
-        return await self._collect(resource)
+            start_over()
 
-    async def pages(self, resource: Resource, page_bytes: int = PAGE_BYTES) -> AsyncGenerator[Page]:
+    async def pages(self, resource: Resource) -> AsyncGenerator[Page]:
         """One consistent list, page by page. No page at all means the server lacks the kind."""
         for version in resource.versions:
             try:
@@ -168,13 +186,18 @@ class KubeClient:
                     raise
         else:
             return
+        # Watch events have these; list items do not.
+        type_fields = {"kind": resource.kind, "apiVersion": resource.api_version(version)}
         while True:
-            page, token = self._read_page(content, resource, version)
-            if not token:
+            listing = self._split(content)
+            texts = listing.items or []
+            items = (self._decode(memoryview(text)) | type_fields for text in texts)
+            page = Page(items, listing.metadata.position, version)
+            if not listing.metadata.token:
                 yield page
                 return
-            fitting = page_bytes * len(page.items) // len(content) or FIRST_PAGE_ITEMS
-            params = {"limit": min(fitting, MAX_PAGE_ITEMS), "continue": token}
+            fitting = PAGE_BYTES * len(texts) // len(content) or FIRST_PAGE_ITEMS
+            params = {"limit": min(fitting, MAX_PAGE_ITEMS), "continue": listing.metadata.token}
             ahead = asyncio.create_task(self._fetch_page(resource, version, params))
             try:
                 yield page
@@ -185,7 +208,7 @@ class KubeClient:
 
     async def latest_resource_version(self, resource: Resource, version: str) -> str:
         content = await self._streams.fetch(Call("GET", resource.path(version), {"limit": 1}))
-        return self._read_page(content, resource, version)[0].resource_version
+        return self._split(content).metadata.position
 
     @asynccontextmanager
     async def watch(
@@ -202,9 +225,6 @@ class KubeClient:
         async with self._streams.open(call, seconds + WATCH_GRACE_SECONDS) as response:
             yield response.aiter_raw()
 
-    async def _collect(self, resource: Resource) -> list[Json]:
-        return [item async for page in self.pages(resource) for item in page.items]
-
     async def _fetch_page(
         self, resource: Resource, version: str, params: Mapping[str, object]
     ) -> bytes:
@@ -220,19 +240,13 @@ class KubeClient:
                 await asyncio.sleep(min(error.retry_after or 0.1, MAX_RETRY_AFTER))
         return await self._streams.fetch(call)
 
-    def _read_page(self, content: bytes, resource: Resource, version: str) -> tuple[Page, str]:
-        """The page, and the token for the next if there is one."""
-        listing = self._decode(content)
-        type_fields = {"kind": resource.kind, "apiVersion": resource.api_version(version)}
+    def _split(self, content: bytes) -> _Listing:
         try:
-            items, metadata = listing["items"] or [], listing["metadata"]
-            for item in items:
-                item.update(type_fields)  # watch events have these; list items do not
-            return Page(items, metadata["resourceVersion"], version), metadata.get("continue", "")
-        except (LookupError, TypeError, AttributeError):
+            return msgspec.json.decode(content, type=_Listing)
+        except (msgspec.DecodeError, RecursionError):
             raise self._not_an_api_server() from None
 
-    def _decode(self, content: bytes) -> Json:
+    def _decode(self, content: bytes | memoryview) -> Json:
         try:
             reply = orjson.loads(content)
         except orjson.JSONDecodeError:

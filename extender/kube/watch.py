@@ -10,7 +10,7 @@ from typing import Protocol
 import orjson
 import structlog
 
-from extender.kube.client import MAX_RETRY_AFTER, PAGE_BYTES, SMALL_PAGE_BYTES, KubeClient
+from extender.kube.client import MAX_RETRY_AFTER, KubeClient
 from extender.kube.errors import ApiError, KubeError
 from extender.kube.resources import Json, Resource
 
@@ -98,11 +98,9 @@ class Watcher:
     async def _list(self) -> None:
         self._position, position, version = "", "", ""
         self._store.begin_list()
-        # Until the first list is complete, no scheduler is waiting for an answer from it.
-        page_bytes = SMALL_PAGE_BYTES if self.synced else PAGE_BYTES
         contact, age = self.last_contact, time.monotonic() - self.last_contact
         try:
-            async with aclosing(self._client.pages(self.resource, page_bytes)) as pages:
+            async with aclosing(self._client.pages(self.resource)) as pages:
                 async for page in pages:
                     self.last_contact = time.monotonic() - age
                     position, version = page.resource_version, page.version

@@ -11,6 +11,11 @@ from extender.model.pod import Pod
 from extender.service.stores import stores_for
 
 
+def refuse_two_sources(kubeconfig: Path | None, snapshot: Path | None) -> None:
+    if kubeconfig and snapshot:
+        raise InputError("give --kubeconfig or --snapshot, not both")
+
+
 def load_snapshot(path: Path, admission: Admission | None = None) -> Ledger:
     ledger = Ledger()
     with collector_paused():

@@ -38,7 +38,7 @@ class Script:
         self.lists, self.watches, self.latest = list(lists), list(watches), latest
         self.watched_from = []
 
-    def pages(self, resource, page_bytes):
+    def pages(self, resource):
         return self._play(self.lists)
 
     @asynccontextmanager

@@ -146,7 +146,7 @@ async def test_an_unreachable_server_is_named(plane):
 @in_loop
 async def test_a_wrong_address_is_not_an_empty_cluster(plane):
     async with connect(plane.kubeconfig_for(f"{plane.url}/wrong")) as client:
-        assert await status_of(client.list_all(RESOURCES["Pod"])) == 404
+        assert await status_of(client.list_each(RESOURCES["Pod"], print, print)) == 404
 
 
 @in_loop
@@ -246,6 +246,7 @@ async def test_a_list_is_paged_and_outlives_throttling_and_expiry(plane, proxy, 
     proxy.answer("continue=", 410, times=1)
     proxy.answer("continue=", 429, times=1)
     async with connect(proxy.kubeconfig) as client:
-        pods = await client.list_all(RESOURCES["Pod"])
+        pods = []
+        await client.list_each(RESOURCES["Pod"], pods.append, pods.clear)
     assert [(pod["kind"], pod["metadata"]["name"]) for pod in pods] == [("Pod", n) for n in "abcde"]
     assert [request.status for request in proxy.requests[:5]] == [200, 410, 200, 429, 200]

@@ -9,6 +9,7 @@ import pytest
 from extender.config.admission import ADMISSION_KINDS, Admission
 from extender.config.trimming import SHAPES
 from extender.config.workloads import Expansion
+from extender.kube import client
 from extender.kube.resources import RESOURCES
 from extender.model.fields import FieldError
 from extender.model.pod import parse_pod
@@ -156,3 +157,18 @@ def test_every_source_gives_one_answer_and_it_is_the_schedulers(furnished, tmp_p
     with plane.scheduler():
         message = wait_for(lambda: refusal(plane.get("Pod", "waiting")))
     assert message.startswith(orjson.loads(explained)["message"])
+
+
+def test_a_list_that_expires_starts_over(plane, proxy, tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "FIRST_PAGE_ITEMS", 2)
+    plane.create_all([b.node("a", cpu=4), *(b.pod(name, cpu=1, on="a") for name in "xyz")])
+    plane.create(b.pod("waiting", cpu=1))
+
+    proxy.answer("pods.*continue=", 410, times=1)
+    items = orjson.loads(run("snapshot", "--kubeconfig", proxy.kubeconfig).stdout)["items"]
+    assert [pod["metadata"]["name"] for pod in items if pod["kind"] == "Pod"] == ["waiting", *"xyz"]
+
+    proxy.answer("pods.*continue=", 410, times=1)
+    result = run("explain", "waiting", "--kubeconfig", proxy.kubeconfig, "-o", "json")
+    assert orjson.loads(result.stdout)["fits"] == ["a"]
+    assert [request.status for request in proxy.seen("pods.*continue=")] == [410, 200] * 2

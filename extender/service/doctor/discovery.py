@@ -1,6 +1,6 @@
 """Finds a scheduler's pod, and the configuration that it mounts from a ConfigMap."""
 
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote
@@ -24,14 +24,13 @@ class Found(NamedTuple):
 async def find_scheduler(client: KubeClient, scheduler_name: str) -> Found | None:
     """During a rollout, the newest pod's. Raises ApiError if we may not look."""
     candidates: list[tuple[Json, Json]] = []
-    async with aclosing(client.pages(RESOURCES["Pod"])) as pages:
-        async for page in pages:
-            candidates += [
-                (pod, container)
-                for pod in page.items
-                for container in pod["spec"]["containers"]
-                if any("kube-scheduler" in word for word in _words(container))
-            ]
+
+    def consider(pod: Json) -> None:
+        for container in pod["spec"]["containers"]:
+            if any("kube-scheduler" in word for word in _words(container)):
+                candidates.append((pod, container))
+
+    await client.list_each(RESOURCES["Pod"], consider, candidates.clear)
     candidates.sort(key=lambda each: each[0]["metadata"]["creationTimestamp"], reverse=True)
     refusal = None
     for pod, container in candidates:
