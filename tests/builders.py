@@ -1,10 +1,14 @@
 """Kubernetes objects as plain JSON, valid for a real API server, and clusters made of them."""
 
+import orjson
+
 from extender.cache.ledger import Ledger
+from extender.config.trimming import SHAPES
 from extender.engine.pipeline import Engine
 from extender.engine.policy import build_policy
 from extender.engine.registry import Registry
 from extender.engine.spec import PolicySpec, RuleChoice
+from extender.kube.pruning import decoder
 from extender.model.pod import parse_pod
 from extender.service.stores import stores_for
 
@@ -145,11 +149,15 @@ def priority_class(value, **fields):
     return thing("scheduling.k8s.io/v1", "PriorityClass", f"p{value}", value=value, **fields)
 
 
+_DECODERS = {kind: decoder(shape) for kind, shape in SHAPES.items()}
+
+
 def ledger_of(*objects):
+    """Each is pruned as a watch prunes it, so a rule's tests fail if SHAPES lacks its field."""
     ledger = Ledger()
     stores = stores_for(ledger)
     for obj in objects:
-        stores[obj["kind"]].load(obj)
+        stores[obj["kind"]].load(_DECODERS[obj["kind"]](orjson.dumps(obj)))
     return ledger
 
 

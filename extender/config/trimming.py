@@ -1,4 +1,5 @@
-"""Cuts objects down to the fields that scheduling reads, so that a snapshot holds no secrets.
+"""The fields that scheduling reads. Only these are decoded from a list or a watch, and objects are
+cut down to them so that a snapshot holds no secrets.
 
 Fields are listed to be kept, never to be dropped: one that Kubernetes adds later stays out.
 """
@@ -15,6 +16,14 @@ Shape = Mapping[str, "Shape"] | Callable[[Any], Any]
 
 # Deployment tools keep a copy of the whole manifest, environment and all, under such names.
 _MANIFEST_COPIES = ("last-applied", "/applied", "/original", "lastapplied")
+
+
+class _Some(dict[str, Shape]):
+    """The shape of a list's items, of which only those that are `wanted` once cut are kept."""
+
+    def __init__(self, wanted: Callable[[Json], bool], shape: Mapping[str, Shape]) -> None:
+        super().__init__(shape)
+        self.wanted = wanted
 
 
 def _whole(value: Any) -> Any:
@@ -34,16 +43,13 @@ def _annotations(annotations: Json) -> Json:
     }
 
 
-def _host_ports(ports: list[Json]) -> Any:
-    return _cut([port for port in ports if "hostPort" in port], _keep("hostPort hostIP protocol"))
-
-
 def _meta(names: str = "", **shaped: Shape) -> Shape:
     return _keep(f"name namespace {names}", **shaped)
 
 
 _OWNERS = _keep("apiVersion kind name uid controller")
-_CONTAINER = _keep("name image resources restartPolicy", ports=_host_ports)
+_HOST_PORTS = _Some(lambda port: "hostPort" in port, _keep("hostPort hostIP protocol"))
+_CONTAINER = _keep("name image resources restartPolicy", ports=_HOST_PORTS)
 _CONTAINER_STATUS = _keep("name allocatedResources", resources=_keep("requests"))
 _DISKS = dict.fromkeys(
     "awsElasticBlockStore gcePersistentDisk azureDisk cinder portworxVolume iscsi rbd".split(),  # noqa: SIM905
@@ -56,16 +62,7 @@ _OFFERING = "accessModes storageClassName volumeMode volumeAttributesClassName"
 _STORAGE_NOTES = _keep(f"{storage.BIND_COMPLETED} {storage.SELECTED_NODE} {storage.BETA_CLASS}")
 _GROUP = _keep(metadata=_meta(), spec=_keep("selector"))
 
-
-def _volumes(volumes: list[Json]) -> list[Json]:
-    return [kept for volume in volumes if len(kept := _cut(volume, _VOLUME)) > 1]
-
-
-def _pod_conditions(conditions: list[Json]) -> Any:
-    return _cut([one for one in conditions if "reason" in one], _keep("type status reason"))
-
-
-SHAPES: Mapping[str, Shape] = {
+SHAPES: Mapping[str, Mapping[str, Shape]] = {
     "Node": _keep(
         metadata=_meta("labels", annotations=_annotations),
         spec=_keep("taints unschedulable"),
@@ -82,11 +79,11 @@ SHAPES: Mapping[str, Shape] = {
             initContainers=_CONTAINER,
             tolerations=_keep("key operator value effect"),
             resourceClaims=_keep("name"),
-            volumes=_volumes,
+            volumes=_Some(lambda volume: len(volume) > 1, _VOLUME),
         ),
         status=_keep(
             "phase startTime nominatedNodeName",
-            conditions=_pod_conditions,
+            conditions=_Some(lambda one: "reason" in one, _keep("type status reason")),
             containerStatuses=_CONTAINER_STATUS,
             initContainerStatuses=_CONTAINER_STATUS,
         ),
@@ -162,5 +159,6 @@ def _cut(value: Any, shape: Shape) -> Any:
     if callable(shape):
         return shape(value)
     if isinstance(value, list):
-        return [_cut(item, shape) for item in value]
+        items = [_cut(item, shape) for item in value]
+        return list(filter(shape.wanted, items)) if isinstance(shape, _Some) else items
     return {key: _cut(value[key], shape[key]) for key in shape if value.get(key) is not None}

@@ -14,6 +14,7 @@ import orjson
 from extender.kube.connections import Call, Connections
 from extender.kube.credentials import Credentials
 from extender.kube.errors import ApiError, KubeError
+from extender.kube.pruning import UNDECODABLE, Decode, Fields, decoder
 from extender.kube.resources import Json, Resource
 
 CALLS_AT_ONCE = 8  # more in flight cost more CPU each, and finish no sooner
@@ -26,6 +27,8 @@ PAGE_TIMEOUT = 20.0
 LIST_ATTEMPTS = 3
 MAX_RETRY_AFTER = 10.0
 WATCH_GRACE_SECONDS = 3.0  # a watch this overdue has a dead connection
+
+_WHOLE = decoder(None)
 
 
 class _ListMeta(msgspec.Struct, rename={"position": "resourceVersion", "token": "continue"}):
@@ -158,12 +161,16 @@ class KubeClient:
         await self.request("POST", f"/api/v1/namespaces/{_segment(namespace)}/events", body=event)
 
     async def list_each(
-        self, resource: Resource, take: Callable[[Json], None], start_over: Callable[[], None]
+        self,
+        resource: Resource,
+        take: Callable[[Json], None],
+        start_over: Callable[[], None],
+        fields: Fields | None = None,
     ) -> None:
         """Give `take` the objects of one consistent list, afresh if it expires on the way."""
         for attempts_left in reversed(range(LIST_ATTEMPTS)):
             try:
-                async with aclosing(self.pages(resource)) as pages:
+                async with aclosing(self.pages(resource, fields)) as pages:
                     async for page in pages:
                         await asyncio.sleep(0)  # Lets the request for the next page leave.
                         for item in page.items:
@@ -174,7 +181,7 @@ class KubeClient:
                     raise
             start_over()
 
-    async def pages(self, resource: Resource) -> AsyncGenerator[Page]:
+    async def pages(self, resource: Resource, fields: Fields | None = None) -> AsyncGenerator[Page]:
         """One consistent list, page by page. No page at all means the server lacks the kind."""
         for version in resource.versions:
             try:
@@ -188,10 +195,11 @@ class KubeClient:
             return
         # Watch events have these; list items do not.
         type_fields = {"kind": resource.kind, "apiVersion": resource.api_version(version)}
+        decode = decoder(fields)
         while True:
             listing = self._split(content)
             texts = listing.items or []
-            items = (self._decode(memoryview(text)) | type_fields for text in texts)
+            items = (self._decode(text, decode) | type_fields for text in texts)
             page = Page(items, listing.metadata.position, version)
             if not listing.metadata.token:
                 yield page
@@ -243,13 +251,13 @@ class KubeClient:
     def _split(self, content: bytes) -> _Listing:
         try:
             return msgspec.json.decode(content, type=_Listing)
-        except (msgspec.DecodeError, RecursionError):
+        except UNDECODABLE:
             raise self._not_an_api_server() from None
 
-    def _decode(self, content: bytes | memoryview) -> Json:
+    def _decode(self, content: bytes | msgspec.Raw, decode: Decode = _WHOLE) -> Json:
         try:
-            reply = orjson.loads(content)
-        except orjson.JSONDecodeError:
+            reply = decode(content)
+        except UNDECODABLE:
             reply = None
         if not isinstance(reply, dict):
             raise self._not_an_api_server()

@@ -3,15 +3,15 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from typing import Protocol
 
-import orjson
 import structlog
 
 from extender.kube.client import MAX_RETRY_AFTER, KubeClient
 from extender.kube.errors import ApiError, KubeError
+from extender.kube.pruning import UNDECODABLE, Fields, decoder
 from extender.kube.resources import Json, Resource
 
 WATCH_SECONDS = (10, 15)  # short, because only a watch's end shows that a quiet one is alive
@@ -64,7 +64,10 @@ class Watcher:
     Its age stands still while a list's pages arrive, since a large one outlasts any useful limit.
     """
 
-    def __init__(self, client: KubeClient, resource: Resource, store: Store) -> None:
+    def __init__(
+        self, client: KubeClient, resource: Resource, store: Store, fields: Fields | None = None
+    ) -> None:
+        """Given `fields`, the store gets little more of each object than those."""
         self.resource = resource
         self.synced = False  # true from the first complete list on
         self.last_contact = 0.0
@@ -72,6 +75,8 @@ class Watcher:
         self.relists = 0  # complete lists after the first
         self._client = client
         self._store = store
+        self._fields = fields
+        self._decode_event = decoder(fields and _event_fields(fields))
         self._log = log.bind(kind=resource.kind)
         self._version = ""  # the API version served; empty if none is
         self._position = ""  # the resourceVersion to watch from; empty if we must list
@@ -100,7 +105,7 @@ class Watcher:
         self._store.begin_list()
         contact, age = self.last_contact, time.monotonic() - self.last_contact
         try:
-            async with aclosing(self._client.pages(self.resource)) as pages:
+            async with aclosing(self._client.pages(self.resource, self._fields)) as pages:
                 async for page in pages:
                     self.last_contact = time.monotonic() - age
                     position, version = page.resource_version, page.version
@@ -139,7 +144,7 @@ class Watcher:
 
     def _apply(self, line: bytes) -> None:
         try:
-            event = orjson.loads(line)
+            event = self._decode_event(line)
             change, obj = event["type"], event["object"]
             if change == "ERROR":
                 wait = (obj.get("details") or {}).get("retryAfterSeconds")
@@ -147,7 +152,7 @@ class Watcher:
             position = obj["metadata"]["resourceVersion"]
             if change not in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK"):
                 raise ValueError(change)
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (*UNDECODABLE, ValueError, LookupError, TypeError, AttributeError):
             if line.strip() and not self._missed_event:
                 self._log.warning("cannot read a watch event; will list again after this watch")
                 self._missed_event = True
@@ -202,3 +207,11 @@ class Watcher:
         if time.monotonic() >= self._yield_at:
             await asyncio.sleep(0)
             self._yield_at = time.monotonic() + WORK_SECONDS
+
+
+def _event_fields(fields: Fields) -> Fields:
+    """The store's fields, and those that the watcher reads itself, an error's among them."""
+    own = dict.fromkeys(["kind", "apiVersion", "code", "message", "details"])
+    if isinstance(metadata := fields.get("metadata"), Mapping):
+        own["metadata"] = {**metadata, "resourceVersion": None}
+    return {"type": None, "object": {"metadata": None, **fields, **own}}

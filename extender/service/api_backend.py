@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from extender.cache import nominations
 from extender.cache.ledger import Ledger, Reservation
+from extender.config.trimming import SHAPES
 from extender.engine.policy import Policy
 from extender.kube.client import KubeClient
 from extender.kube.errors import ApiError, KubeError
@@ -29,7 +30,7 @@ class ApiBackend:
         self._max_watch_age = max_watch_age
         stores = stores_for(ledger)
         kinds = sorted(ALWAYS_WATCHED | policy.kinds)
-        self.watchers = [Watcher(client, RESOURCES[kind], stores[kind]) for kind in kinds]
+        self.watchers = [Watcher(client, RESOURCES[k], stores[k], SHAPES[k]) for k in kinds]
 
     async def feed(self) -> None:
         await asyncio.gather(*(watcher.run() for watcher in self.watchers))

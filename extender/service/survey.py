@@ -37,7 +37,7 @@ async def survey(
     async with _connected(kubeconfig) as client:
         for kind in sorted(ALWAYS_WATCHED | policy.kinds):
             store = stores[kind]
-            await client.list_each(RESOURCES[kind], store.put, store.begin_list)
+            await client.list_each(RESOURCES[kind], store.put, store.begin_list, SHAPES[kind])
             store.end_list()
         if admission:
             for kind in sorted(ADMISSION_KINDS):
@@ -65,5 +65,7 @@ async def _connected(kubeconfig: Path | None) -> AsyncIterator[KubeClient]:
 
 async def _converted(client: KubeClient, kind: str, convert: Callable[[Json], T]) -> list[T]:
     found: list[T] = []
-    await client.list_each(RESOURCES[kind], lambda obj: found.append(convert(obj)), found.clear)
+    await client.list_each(
+        RESOURCES[kind], lambda obj: found.append(convert(obj)), found.clear, SHAPES[kind]
+    )
     return found

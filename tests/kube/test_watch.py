@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import orjson
 import pytest
 
+from extender.config.trimming import SHAPES
 from extender.kube import watch
 from extender.kube.client import Page
 from extender.kube.errors import ApiError, Unreachable
@@ -38,7 +39,7 @@ class Script:
         self.lists, self.watches, self.latest = list(lists), list(watches), latest
         self.watched_from = []
 
-    def pages(self, resource):
+    def pages(self, resource, fields):
         return self._play(self.lists)
 
     @asynccontextmanager
@@ -59,7 +60,7 @@ class Script:
 
 
 def play(script, store):
-    watcher = Watcher(script, RESOURCES["Pod"], store)
+    watcher = Watcher(script, RESOURCES["Pod"], store, SHAPES["Pod"])
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(watcher.run())
     return watcher
