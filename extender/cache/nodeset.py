@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from itertools import compress
+from itertools import accumulate, compress
 from operator import or_
 from typing import TypeVar
 
@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 # Up to this size it is quicker to visit the members than to convert the whole set.
 FEW = 32
+# With a member in every so many slots, it is quicker to visit all the slots.
+_DENSE = 6
 _DIGIT_TO_FLAG = bytes.maketrans(b"01", b"\x00\x01")
 
 
@@ -37,16 +39,24 @@ def from_indexes(indexes: Sequence[int]) -> NodeSet:
     return int(digits[::-1], 2)
 
 
+def to_indexes(nodes: NodeSet) -> list[int]:
+    """In order."""
+    if nodes.bit_count() > FEW:
+        # Each run of zeros, from the low end, and the one after it.
+        steps = [len(zeros) + 1 for zeros in f"{nodes:b}".split("1")[:0:-1]]
+        return list(accumulate(steps, initial=-1))[1:]
+    indexes = []
+    while nodes:
+        indexes.append(index := nodes.bit_length() - 1)
+        nodes ^= 1 << index
+    return indexes[::-1]
+
+
 def pick(items: Sequence[T], nodes: NodeSet) -> list[T]:
     """The items at the set's indexes, in order."""
-    if nodes.bit_count() > FEW:
+    if nodes.bit_count() * _DENSE > nodes.bit_length():
         return list(compress(items, f"{nodes:b}"[::-1].encode().translate(_DIGIT_TO_FLAG)))
-    picked = []
-    while nodes:
-        index = nodes.bit_length() - 1
-        picked.append(items[index])
-        nodes ^= 1 << index
-    return picked[::-1]
+    return [items[index] for index in to_indexes(nodes)]
 
 
 def toggle(index: dict[T, NodeSet], key: T, nodes: NodeSet) -> None:

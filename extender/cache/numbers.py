@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import TypeVar
 
-from extender.cache.nodeset import FEW, NodeSet, pick, union, without
+from extender.cache.nodeset import FEW, NodeSet, pick, to_indexes, union, without
 
 K = TypeVar("K")
 
@@ -45,20 +45,21 @@ class NodeNumbers:
     @staticmethod
     def from_values(values: Sequence[int], nodes: NodeSet) -> "NodeNumbers":
         """One value for each of the nodes, in index order."""
-        size = nodes.bit_length()
+        if len(values) == 1:  # The usual case: the node that the last pod went to.
+            return NodeNumbers.constant(values[0], nodes)
         if len(values) <= FEW:
-            bits = [1 << index for index in pick(range(size), nodes)]
+            bits = [1 << index for index in to_indexes(nodes)]
             return NodeNumbers.from_groups(zip(values, bits, strict=True))
-        if len(values) < size:
-            by_index = [0] * size
-            for index, value in zip(pick(range(size), nodes), values, strict=True):
-                by_index[index] = value
-            values = by_index
-        width = max(values).bit_length()
+        size, width = nodes.bit_length(), max(values).bit_length()
+        indexes = pick(range(size), nodes) if len(values) < size else None
         planes = []
         for shift in range(0, width, 8):
-            octets = bytes(values if width <= 8 else [value >> shift & 255 for value in values])
-            octets = octets[::-1]
+            octets = bytearray(values if width <= 8 else [value >> shift & 255 for value in values])
+            if indexes:
+                packed, octets = octets, bytearray(size)
+                for index, octet in zip(indexes, packed, strict=True):
+                    octets[index] = octet
+            octets.reverse()
             planes += [int(octets.translate(table), 2) for table in _BIT_TO_DIGIT[: width - shift]]
         return NodeNumbers(planes)
 
@@ -69,8 +70,7 @@ class NodeNumbers:
         return isinstance(other, NodeNumbers) and self._planes == other._planes
 
     def __repr__(self) -> str:
-        nodes = self.nonzero()
-        return f"NodeNumbers({ {i: self.at(i) for i in pick(range(nodes.bit_length()), nodes)} })"
+        return f"NodeNumbers({ {i: self.at(i) for i in to_indexes(self.nonzero())} })"
 
     def __add__(self, other: "NodeNumbers") -> "NodeNumbers":
         if not self._planes or not other._planes:
@@ -102,6 +102,8 @@ class NodeNumbers:
         return NodeNumbers(planes)
 
     def times(self, factor: int) -> "NodeNumbers":
+        if factor == 1 or not self._planes:
+            return self
         product = ZERO
         for shift in range(factor.bit_length()):
             if factor >> shift & 1:

@@ -1,6 +1,6 @@
 """Runs a Policy's rules for one pod: filter, score, and pick."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -9,7 +9,9 @@ from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet, first, without
 from extender.cache.numbers import ZERO, NodeNumbers
 from extender.engine.policy import NamedPredicate, Policy, WeightedPriority
+from extender.engine.ranking import next_in_turn, winner
 from extender.engine.verdict import Rejection, Verdict
+from extender.model.demand import Demand
 from extender.model.frozen import EMPTY, FrozenMap
 from extender.model.pod import Pod
 from extender.rules.contract import Predicate, RuleError
@@ -17,6 +19,9 @@ from extender.rules.contract import Predicate, RuleError
 T = TypeVar("T")
 
 MAX_EXTENDER_SCORE = 10
+# Scoring every node is quickest if they are few, or if more pods will reuse the cached scores.
+FEW_NODES = 200
+USES_TO_PAY_OFF, RECENT_PODS = 8, 64
 
 
 class Engine:
@@ -26,6 +31,7 @@ class Engine:
         self.cluster = cluster
         self.policy = policy
         self._next_tie = 0
+        self._recent_demands: deque[Demand] = deque(maxlen=RECENT_PODS)
         self._refusing = _overriding(policy, Predicate.refuse)
         self._annotating = _overriding(policy, Predicate.annotate)
 
@@ -49,10 +55,7 @@ class Engine:
 
     def scores(self, pod: Pod, nodes: NodeSet) -> list[tuple[WeightedPriority, NodeNumbers]]:
         """Each priority's weighted scores, normalised over these nodes."""
-        return [
-            (p, self.call(p.name, nodes, p.rule.score, pod, nodes, self.cluster).times(p.weight))
-            for p in self.policy.priorities
-        ]
+        return [(p, self._weighted(p, pod, nodes)) for p in self.policy.priorities]
 
     def totals(self, pod: Pod, nodes: NodeSet) -> NodeNumbers:
         return sum((scores for _, scores in self.scores(pod, nodes)), ZERO) if nodes else ZERO
@@ -71,10 +74,14 @@ class Engine:
         """Of some nodes that fit, the pod's nominated one, else the highest-scoring in turn."""
         if nominee := self.cluster.nominees.get(pod.uid):
             nodes = nodes & self.cluster.nodes.bit(nominee.node_name) or nodes
-        if nodes.bit_count() > 1:
-            _, nodes = self.totals(pod, nodes).highest(nodes)
-        later = nodes >> self._next_tie << self._next_tie
-        index = first(later or nodes)
+        count, demand = nodes.bit_count(), pod.spec.demand
+        self._recent_demands.append(demand)
+        if count == 1:
+            index = first(nodes)
+        elif count > FEW_NODES and self._recent_demands.count(demand) < USES_TO_PAY_OFF:
+            index = self._best_under_ceilings(pod, nodes)
+        else:
+            index = next_in_turn(self.totals(pod, nodes).highest(nodes)[1], self._next_tie)
         self._next_tie = index + 1
         return self.cluster.nodes.slots[index]
 
@@ -100,6 +107,26 @@ class Engine:
         except Exception as error:
             message = f"rule {name} failed: {type(error).__name__}: {error}"
             raise RuleError({message: nodes.bit_count()}) from error
+
+    def _weighted(self, priority: WeightedPriority, pod: Pod, nodes: NodeSet) -> NodeNumbers:
+        scores = self.call(priority.name, nodes, priority.rule.score, pod, nodes, self.cluster)
+        return scores.times(priority.weight)
+
+    def _best_under_ceilings(self, pod: Pod, nodes: NodeSet) -> int:
+        known = hoped = ZERO
+        put_off = []
+        for p in self.policy.priorities:
+            ceiling = self.call(p.name, nodes, p.rule.ceiling, pod, nodes, self.cluster)
+            if ceiling is None:
+                known += self._weighted(p, pod, nodes)
+            else:
+                hoped += ceiling.times(p.weight)
+                put_off.append(p)
+
+        def totals(some: NodeSet) -> NodeNumbers:
+            return sum((self._weighted(p, pod, some) for p in put_off), known)
+
+        return winner(nodes, self._next_tie, known + hoped, totals)
 
     def _check(self, pod: Pod, nodes: NodeSet) -> Verdict:
         feasible = nodes

@@ -56,6 +56,13 @@ class Priority(Rule, ABC):
     def score(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
         """From 0 to MAX_SCORE for each of the nodes, which all fit. Others' scores are ignored."""
 
+    def ceiling(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers | None:
+        """Numbers that no score exceeds, if they come cheaper. Nodes that cannot win go unscored.
+
+        Only for a rule whose score for one node does not depend on which others fit.
+        """
+        return None
+
 
 class RuleError(Exception):
     """A rule failed. `counts` has each message, and the number of nodes that it happened on."""

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from extender.cache.nodeset import first, from_indexes, pick
+from extender.cache.nodeset import first, from_indexes, pick, to_indexes
 from extender.cache.numbers import NodeNumbers
 
 
@@ -38,3 +38,14 @@ def test_arithmetic_agrees_with_plain_lists(seed):
     assert x.highest(some) == (max(values), by_value[max(values)])
     for bound in (-1, 0, 1, rng.choice(values), max(values) + 1, top * 4):
         assert x.at_least(bound, some) == from_indexes([i for i in chosen if xs[i] >= bound])
+
+
+@pytest.mark.parametrize("members", [0, 1, 32, 33, 100, 500, 2000])
+def test_sets_convert_alike_at_every_density(members):
+    rng = random.Random(members)
+    chosen = sorted(rng.sample(range(2000), members))
+    nodes, values = from_indexes(chosen), [rng.randrange(70_000) for _ in chosen]
+    assert to_indexes(nodes) == pick(range(2000), nodes) == chosen
+    by_index = dict(zip(chosen, values, strict=True))
+    numbers = NodeNumbers.from_values(values, nodes)
+    assert listed(numbers, 2000) == [by_index.get(index, 0) for index in range(2000)]

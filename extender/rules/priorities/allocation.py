@@ -11,18 +11,28 @@ from extender.cache.nodeset import NodeSet
 from extender.cache.numbers import ZERO, NodeNumbers
 from extender.model.pod import Pod
 from extender.rules.contract import MAX_SCORE, Priority
+from extender.rules.priorities.brackets import Bracket, bracket
 
 _Rate = Callable[[int, Iterable[Load]], list[int]]
+_Amounts = list[tuple[str, int]]
 
 
 @dataclass
 class Allocation(Priority):
     rate: _Rate
+    best_case: Callable[[Bracket], int]
+    """Picks the end of a bracket that rates highest."""
 
     def score(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
+        return self._mean(_amounts(pod), nodes, cluster)
+
+    def ceiling(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
+        amounts = [(name, self.best_case(bracket(name, n))) for name, n in _amounts(pod)]
+        return self._mean(amounts, nodes, cluster)
+
+    def _mean(self, amounts: _Amounts, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
         scores = ZERO
-        for resource in ("cpu", "memory"):
-            amount = pod.spec.demand.scored_incoming.get(resource, 0)
+        for resource, amount in amounts:
             rate = partial(self._rate, resource, amount)
             scores += cluster.equivalence.numbers((self.rate, resource, amount), nodes, rate)
         # A resource that a node lacks drops out of its mean.
@@ -31,6 +41,10 @@ class Allocation(Priority):
 
     def _rate(self, resource: str, amount: int, states: list[NodeState]) -> list[int]:
         return self.rate(amount, map(attrgetter(resource), states))
+
+
+def _amounts(pod: Pod) -> _Amounts:
+    return [(name, pod.spec.demand.scored_incoming.get(name, 0)) for name in ("cpu", "memory")]
 
 
 def _has_both(states: list[NodeState]) -> list[int]:
@@ -50,5 +64,5 @@ def share_used(amount: int, loads: Iterable[Load]) -> list[int]:
     ]
 
 
-LEAST_REQUESTED = Allocation(_share_free)
-MOST_REQUESTED = Allocation(share_used)
+LEAST_REQUESTED = Allocation(_share_free, best_case=min)
+MOST_REQUESTED = Allocation(share_used, best_case=max)
