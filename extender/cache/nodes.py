@@ -125,12 +125,11 @@ class Nodes:
         if self._last_offer and self._last_offer[0] == names:
             return self._last_offer[1]
         known = self._present_indexes
-        distinct = set(names)
-        if len(distinct) == len(known) and distinct.issuperset(known):
-            offer = Offer(self.present, ())
-        else:
-            indexes = [known[name] for name in distinct if name in known]
-            offer = Offer(from_indexes(indexes), tuple(sorted(distinct.difference(known))))
+        try:
+            offer = Offer(from_indexes(list(map(known.__getitem__, names))), ())
+        except KeyError:
+            indexes = [known[name] for name in names if name in known]
+            offer = Offer(from_indexes(indexes), tuple(sorted(set(names).difference(known))))
         self._last_offer = (names.copy(), offer)
         return offer
 

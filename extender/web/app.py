@@ -25,6 +25,7 @@ def create_app(scheduler: Scheduler, *, loopback_only: bool = True) -> FastAPI:
         summary="The webhooks that kube-scheduler calls. The URL's prefix chooses the mode.",
         redoc_url=None,
         max_body_size=MAX_BODY_BYTES,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # Looked for on every call.
     )
     app.add_middleware(Guard, loopback_only=loopback_only)
     add_verbs(app, scheduler)

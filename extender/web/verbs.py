@@ -4,12 +4,13 @@ Outcomes go out as HTTP 200, because the scheduler discards any other body. The 
 request and return raw bytes: FastAPI's own encoding would cost more than the decision.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import orjson
 from fastapi import FastAPI, Request, Response
+from fastapi.routing import APIRoute
 
 from extender.model.fields import FieldError
 from extender.service.backend import Failure
@@ -95,13 +96,19 @@ _VERBS: dict[str, tuple[Verb, type[wire.Message], Any]] = {
 }
 
 
+class _DirectRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint  # It has no parameters for FastAPI to resolve.
+
+
 def add_verbs(app: FastAPI, scheduler: Scheduler) -> None:
     for mode, prefix in PREFIXES.items():
         for name, (verb, request, reply) in _VERBS.items():
-            app.add_api_route(
+            app.router.add_api_route(
                 f"{prefix}/{name}",
                 _endpoint(scheduler, mode, name, verb),
                 methods=["POST"],
+                route_class_override=_DirectRoute,
                 name=name,
                 description=verb.__doc__,
                 **describe(mode, request, reply),
