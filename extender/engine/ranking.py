@@ -21,6 +21,13 @@ def winner(
     sample = favourites & (2**SAMPLE_SLOTS - 1) << next_in_turn(favourites, turn)
     reached, best = totals(sample).highest(sample)
     if reached < top:
-        rivals = ceilings.at_least(reached, nodes)
+        # Of the nodes that could at most tie, only those whose turn comes first matter.
+        ahead = _turns_through(nodes, turn, next_in_turn(best, turn))
+        rivals = ceilings.at_least(reached + 1, nodes) | ceilings.at_least(reached, ahead)
         _, best = totals(rivals).highest(rivals)
     return next_in_turn(best, turn)
+
+
+def _turns_through(nodes: NodeSet, turn: int, last: int) -> NodeSet:
+    from_turn, through_last = nodes >> turn << turn, nodes & (2 << last) - 1
+    return from_turn & through_last if turn <= last else from_turn | through_last
