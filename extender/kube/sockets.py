@@ -42,15 +42,19 @@ class _Stream(httpcore.AsyncNetworkStream):
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
+        self._unsent = b""
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        if self._unsent:  # requests are small, so there is no need to wait for room
+            self._writer.write(self._unsent)
+            self._unsent = b""
         async with asyncio.timeout(timeout):
             return await self._reader.read(max_bytes)
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
         if self._writer.is_closing():
             raise httpcore.WriteError("the connection is closed")
-        self._writer.write(buffer)  # requests are small, so there is no need to wait for room
+        self._unsent += buffer  # a read follows at once, and headers and body leave in one packet
 
     async def aclose(self) -> None:
         self._writer.transport.abort()  # a polite TLS close would wait for a peer that may be dead
