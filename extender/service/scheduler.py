@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from enum import StrEnum
+from itertools import repeat
 from typing import NamedTuple
 
 import structlog
@@ -75,6 +76,7 @@ class Scheduler:
         self.preemptor = Preemptor(ledger, trusting, backend, self.history, metrics)
         self.waker = Waker(ledger, backend, metrics)
         self._bind_order = BindOrder()
+        self._last_reasons: tuple[Offer, Verdict, dict[str, str]] | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -109,7 +111,7 @@ class Scheduler:
             nodes = cluster.nodes.offer(call.names).nodes
             grades: dict[str, int] = {}
             for grade, members in self.engines[mode].grades(call.pod, nodes).groups(nodes).items():
-                grades |= dict.fromkeys(cluster.nodes.names(members), grade)
+                grades.update(zip(cluster.nodes.names(members), repeat(grade)))
             return grades
 
     def preempt(self, pod: Pod, proposed: Mapping[str, list[str]]) -> dict[str, Victims]:
@@ -204,9 +206,7 @@ class Scheduler:
         self.ledger.nominations.notice(pod)
 
     def _report(self, call: Call, offer: Offer, verdict: Verdict, mode: Mode) -> Filtered:
-        failed = dict.fromkeys(offer.unknown, verdict.refusal or REASON_UNKNOWN_NODE)
-        for message, nodes in verdict.by_message().items():
-            failed |= dict.fromkeys(self.ledger.cluster.nodes.names(nodes), message)
+        failed = self._reasons(offer, verdict)
         if mode is Mode.DECIDE:
             return Filtered([], failed)
         names = [name for name in call.names if name not in failed] if failed else call.names
@@ -217,6 +217,21 @@ class Scheduler:
             unresolvable = failed.copy()
             unresolvable.pop(self.ledger.nominations.node_of(call.pod), None)
         return Filtered(names, failed, unresolvable)
+
+    def _reasons(self, offer: Offer, verdict: Verdict) -> dict[str, str]:
+        """Stuck replicas come one after another, and get the same thousands of entries."""
+        # The same Offer object means that no node has come or gone, so sets name the same nodes.
+        if (
+            self._last_reasons
+            and self._last_reasons[0] is offer
+            and self._last_reasons[1] == verdict
+        ):
+            return self._last_reasons[2]
+        failed = dict.fromkeys(offer.unknown, verdict.refusal or REASON_UNKNOWN_NODE)
+        for message, nodes in verdict.by_message().items():
+            failed.update(zip(self.ledger.cluster.nodes.names(nodes), repeat(message)))
+        self._last_reasons = (offer, verdict, failed)
+        return failed
 
     def _refused(self, pod: Pod, offered: NodeSet, mode: Mode) -> None:
         prospect = self._may_fit_or_preempt if mode is Mode.DECIDE else self.engines[mode].fits

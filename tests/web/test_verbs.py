@@ -6,6 +6,7 @@ import orjson
 import pytest
 
 from extender.engine.registry import Registration, Registry
+from extender.model.node import parse_node
 from extender.rules.contract import Predicate, RuleError
 from tests import builders as b
 from tests.web.support import Site
@@ -200,3 +201,21 @@ def test_no_mutation_of_a_captured_body_is_a_server_error(path):
         parent[key] = rng.choice(odd)
         statuses.add(site.send(f"{rng.choice(['', '/decide'])}/{verb}", body).status_code)
     assert statuses == {200, 422}
+
+
+@pytest.mark.parametrize("prefix", ["", "/decide"])
+def test_repeated_refusals_follow_the_offer_and_the_cluster(prefix):
+    site = Site(b.node("a", cpu=1), b.node("b", cpu=1))
+
+    def failed(*names):
+        body = {"Pod": b.pod("stuck", cpu=2), "NodeNames": names}
+        return site.post(f"{prefix}/filter", body)["FailedNodes"]
+
+    short, unknown = "Insufficient cpu", "node(s) were not yet known to the extender"
+    assert failed("a", "b") == failed("a", "b") == {"a": short, "b": short}
+    assert failed("a", "b", "c") == {"a": short, "b": short, "c": unknown}
+    site.ledger.observe_node("b", None)
+    site.ledger.observe_node("c", parse_node(b.node("c", cpu=1)))  # It takes over b's slot.
+    assert failed("a", "b", "c") == {"a": short, "b": unknown, "c": short}
+    site.ledger.observe_node("a", parse_node(b.node("a", cpu=1, unschedulable=True)))
+    assert failed("a", "b", "c") == {"a": "node(s) were unschedulable", "b": unknown, "c": short}
