@@ -46,7 +46,7 @@ def running(plane, name):
                 plane.directory, "--kubeconfig", plane.kubeconfig, port=port, wait=False
             )
             stack.enter_context(extender)
-            extender.wait_until(lambda: time.sleep(0.1) or extender.is_ready(), timeout=600)
+            extender.wait_until(extender.is_ready, timeout=600)
         extender_seconds = time.monotonic() - started
         if mode:
             config = printed_config(f"http://127.0.0.1:{port}", "--mode", mode)

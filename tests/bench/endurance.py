@@ -7,15 +7,17 @@ import re
 import signal
 import time
 
+from tests import builders as b
 from tests.bench import cluster, loader
 from tests.bench.contenders import cpu_seconds, resident_mebibytes
-from tests.bench.decisions import summary, time_filter
+from tests.bench.decisions import summary, time_filter, unlike_any
 from tests.bench.stage import progress, staged
 from tests.bench.workloads import workloads
 from tests.live.extender import Extender
 from tests.live.process import wait_for
 
 WAVE = 10_000
+DECISIONS_PER_WAVE = 500
 
 
 def gauge(extender, series):
@@ -32,37 +34,51 @@ def filter_until(extender, stage, done):
     return f"{summary(seconds)}, worst {max(seconds) * 1000:.0f} ms, of {len(seconds)}"
 
 
+def pod_count(extender):
+    return gauge(extender, "extender_cache_pods")
+
+
+def backlog(extender, stage):
+    """Events pile up while the extender is stopped. The clock starts with the first one taken."""
+    resting = pod_count(extender)
+    os.kill(extender.pid, signal.SIGSTOP)
+    loader.store(stage.plane, map(stage.churn_pod, range(WAVE)), at_once=1)
+    stage.rest()
+    os.kill(extender.pid, signal.SIGCONT)
+    taken = wait_for(lambda: pod_count(extender) - resting, interval=0.1)
+    started, cpu = time.monotonic(), cpu_seconds(extender.pid)
+    wait_for(lambda: pod_count(extender) == resting + WAVE, interval=0.1)
+    seconds, cpu = time.monotonic() - started, cpu_seconds(extender.pid) - cpu
+    loader.delete_named(stage.plane, "churn-")
+    wait_for(lambda: pod_count(extender) == resting)
+    left = WAVE - taken
+    return f"{left / seconds:,.0f} events/s, or {left / cpu:,.0f} a second of its own CPU"
+
+
 def waves(extender, stage, total):
-    """Create and delete pods, 10,000 at a time. The first wave waits for the extender in full."""
-    resting = gauge(extender, "extender_cache_pods")
-    memory, cpu = [resident_mebibytes(extender.pid)], cpu_seconds(extender.pid)
+    """MiB after each wave of pods has come and gone. Every pod has a label and a term of its own.
+
+    Decisions on pods unlike any other fill the bounded caches meanwhile.
+    """
+    resting, name = pod_count(extender), "churn-00000000"
+    own = {"pod-name": name}
+    pod = cluster.replica_of(name, 9, own, "0", "0", affinity=b.away_from(b.term(own)))
+    stamp = loader.Stamp(stage.plane, cluster.running(pod, stage.names[0]))
+    nodes, asked = itertools.cycle(stage.names), map(unlike_any, itertools.count())
 
     def holds(count):
-        wait_for(lambda: gauge(extender, "extender_cache_pods") == count, interval=0.05)
-
-    def create(first):
-        loader.store(stage.plane, map(stage.churn_pod, range(first, first + WAVE)), at_once=1)
+        wait_for(lambda: pod_count(extender) == count, interval=0.2)
 
     for first in range(0, total, WAVE):
-        if first:
-            create(first)
-        else:
-            os.kill(extender.pid, signal.SIGSTOP)
-            create(first)
-            os.kill(extender.pid, signal.SIGCONT)
-            started = time.monotonic()
+        copies = (stamp.copy(f"churn-{n:08}", next(nodes)) for n in range(first, first + WAVE))
+        loader.store(stage.plane, copies, at_once=1)
         holds(resting + WAVE)
-        if not first:
-            print(
-                f"A backlog of {WAVE:,} events: {WAVE / (time.monotonic() - started):,.0f} a second"
-            )
+        for pod in itertools.islice(asked, DECISIONS_PER_WAVE):
+            time_filter(extender.port, pod, stage.names)
         loader.delete_named(stage.plane, "churn-")
         holds(resting)
-        memory.append(resident_mebibytes(extender.pid))
-        progress.print(f"  {first + WAVE:,} pods: {memory[-1]:.0f} MiB")
-    rate = 2 * total / (cpu_seconds(extender.pid) - cpu)
-    print(f"{2 * total:,} events as they came: {rate:,.0f} a second of the extender's own CPU")
-    print("MiB at the start, then after each 10,000 pods:", *(f"{m:.0f}" for m in memory))
+        progress.print(f"  {first + WAVE:,} pods")
+        yield resident_mebibytes(extender.pid)
 
 
 def measure(stage, turnover):
@@ -88,7 +104,9 @@ def measure(stage, turnover):
             ),
         )
         stage.rest(extender)
-        waves(extender, stage, turnover)
+        print(f"A backlog of {WAVE:,} events:", backlog(extender, stage))
+        memory = [resident_mebibytes(extender.pid), *waves(extender, stage, turnover)]
+        print(f"MiB at the start, then after each {WAVE:,} pods:", *(f"{m:.0f}" for m in memory))
 
 
 def main():
@@ -96,9 +114,9 @@ def main():
     parser.add_argument("--size", default="5000/50000", metavar="NODES/PODS")
     parser.add_argument("--turnover", type=int, default=200_000, help="pods to create and delete")
     arguments = parser.parse_args()
-    node_count, pod_count = map(int, arguments.size.split("/"))
+    node_count, placed = map(int, arguments.size.split("/"))
     nodes = cluster.nodes(node_count)
-    with staged(nodes, cluster.placed_pods(pod_count, nodes), pod_count) as stage:
+    with staged(nodes, cluster.placed_pods(placed, nodes), placed) as stage:
         measure(stage, arguments.turnover)
 
 

@@ -25,15 +25,18 @@ def full_cluster(node_count, pod_count, budget_count):
     """Apps of three priorities, some under a budget, on nodes with no cpu to spare."""
     rng, nodes = random.Random(0), cluster.nodes(node_count)
     pods = list(cluster.placed_pods(pod_count, nodes))
-    priorities, used = {}, Counter()
+    priorities, namespaces, used = {}, {}, Counter()
     for pod in pods:
         app = pod["metadata"]["labels"]["app"]
+        namespaces[app] = pod["metadata"]["namespace"]
         pod["spec"]["priorityClassName"] = f"p{priorities.setdefault(app, rng.choice(PRIORITIES))}"
         cpu = pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]
         used[pod["spec"]["nodeName"]] += parse_quantity(cpu)
     for node in nodes:
         node["status"]["allocatable"]["cpu"] = f"{used[node['metadata']['name']]}n"
     budgets = [b.budget(app, {"app": app}) for app in list(priorities)[:budget_count]]
+    for budget in budgets:
+        budget["metadata"]["namespace"] = namespaces[budget["metadata"]["name"]]
     return nodes, pods, [*map(b.priority_class, (*PRIORITIES, URGENT)), *budgets]
 
 

@@ -5,29 +5,36 @@ Run it alone on the machine. See docs/performance.md for the method.
 
 import argparse
 from pathlib import Path
-from statistics import fmean
 
 import orjson
-from rich.console import Console
-from rich.table import Table
 
-from tests.bench import alibaba, chart, cluster
+from tests.bench import chart, report
 from tests.bench.contenders import CONTENDERS, resident_mebibytes, running
+from tests.bench.scenarios import HEADLINE, PLANS, generated, traced
 from tests.bench.stage import progress, staged
-from tests.bench.workloads import BURST_LABEL, Workload, workloads
+from tests.bench.workloads import workloads
 
-SIZES = ["500/5000", "5000/50000", "5000/150000"]
+# The scheduler's own pass is nine tenths of advise mode's time, so more would show nothing new.
+ADVISED = ("plain", "spread")
 
 
-def measure(stage, chosen, contenders, seconds, rounds):
+def measure(stage, scenario, contenders, seconds):
     """The contenders take turns, so that a slow spell of the machine does not fall on one."""
-    for workload in chosen:
+    for workload in scenario.workloads.values():
         stage.prepare(workload)
-    turns = [
-        {name: take_turn(stage, chosen, name, seconds) for name in contenders}
-        for _ in range(rounds)
-    ]
-    return mean_of(turns)
+    turns = {name: [] for name in contenders}
+    for number in range(1, scenario.rounds + 1):
+        progress.print(f"{scenario.title}: round {number} of {scenario.rounds}")
+        for name in contenders:
+            if chosen := [w for key, w in scenario.workloads.items() if takes_part(name, key)]:
+                turns[name].append(take_turn(stage, chosen, name, seconds))
+    return {name: taken for name, taken in turns.items() if taken}
+
+
+def takes_part(contender, workload):
+    if contender.startswith("advise"):
+        return workload in ADVISED
+    return (contender, workload) != ("floor", "stuck")  # It would bind the stuck pods too.
 
 
 def take_turn(stage, chosen, name, seconds):
@@ -35,11 +42,8 @@ def take_turn(stage, chosen, name, seconds):
     with running(stage.plane, name) as run:
         bursts = {}
         for workload in chosen:
-            if workload.stuck and name == "floor":  # It would bind the stuck pods too.
-                continue
-            burst = bursts[workload.title] = stage.burst(
-                workload, run, seconds, check=name != "floor"
-            )
+            burst = stage.burst(workload, run, seconds, check=name != "floor")
+            bursts[workload.title] = burst
             progress.print(f"  {name}, {workload.title}: {burst['pods_per_second']:.1f} pods/s")
         return {
             "bursts": bursts,
@@ -50,75 +54,40 @@ def take_turn(stage, chosen, name, seconds):
         }
 
 
-def mean_of(figures):
-    if isinstance(figures[0], dict):
-        return {key: mean_of([each[key] for each in figures]) for key in figures[0]}
-    return fmean(figures)
-
-
-def cell(burst):
-    return f"{burst['pods_per_second']:.0f} ({burst['decision_ms']:.1f})" if burst else ""
-
-
-def report(title, results):
-    table = Table("Pods/s (decision ms)", *results, title=title)
-    for workload in max((result["bursts"] for result in results.values()), key=len):
-        table.add_row(workload, *(cell(r["bursts"].get(workload)) for r in results.values()))
-    table.add_section()
-    for label, key in (("MiB", "mib"), ("s to sync", "sync_seconds")):
-        for process in ("scheduler", "extender"):
-            table.add_row(
-                f"{process}, {label}", *(f"{r[f'{process}_{key}']:.1f}" for r in results.values())
-            )
-    Console(width=120).print(table)
-
-
 def scenarios(arguments):
-    """Each cluster's title, nodes, placed pods, their number, and workloads."""
-    if arguments.trace:
-        pods = alibaba.read_pods(arguments.trace)[: arguments.burst]
-        for number, pod in enumerate(pods):
-            pod["metadata"] |= {"name": f"burst-trace-{number:05}", "labels": {BURST_LABEL: "yes"}}
-        yield "Alibaba trace", alibaba.read_nodes(arguments.trace), [], 0, [Workload("trace", pods)]
-        return
     for size in arguments.sizes:
-        node_count, pod_count = map(int, size.split("/"))
-        nodes = cluster.nodes(node_count)
-        pods = cluster.placed_pods(pod_count, nodes, affinity=not arguments.no_affinity)
-        # Each anti-affine pod needs an untainted node of its own.
-        known = workloads(min(arguments.burst, node_count * 9 // 10))
-        title = (
-            f"{node_count:,} nodes, {pod_count:,} pods" + arguments.no_affinity * ", no affinity"
-        )
-        yield title, nodes, pods, pod_count, [known[name] for name in arguments.workloads]
+        yield generated(size, arguments.burst, arguments.workloads, arguments.rounds)
+    if arguments.trace:
+        yield traced(arguments.trace, arguments.burst, arguments.rounds)
 
 
-def main():
+def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", nargs="+", default=SIZES, metavar="NODES/PODS")
-    parser.add_argument("--workloads", nargs="+", default=list(workloads(0)), choices=workloads(0))
-    parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS), choices=CONTENDERS)
-    parser.add_argument("--no-affinity", action="store_true", help="no placed pod has affinity")
     parser.add_argument(
-        "--trace", type=Path, help="replay the Alibaba trace in this folder instead"
+        "--sizes", nargs="*", default=list(PLANS), metavar="NODES/PODS[/no-affinity]"
     )
+    parser.add_argument("--workloads", nargs="+", choices=workloads(0), help="default: by size")
+    parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS), choices=CONTENDERS)
+    parser.add_argument("--trace", type=Path, help="also replay the Alibaba trace in this folder")
     parser.add_argument("--burst", type=int, default=1000, help="pods in a burst")
     parser.add_argument("--seconds", type=int, default=6, help="a burst is cut off after this")
-    parser.add_argument("--rounds", type=int, default=2, help="turns of each contender, for a mean")
-    parser.add_argument("--json", type=Path, help="write every figure here")
-    parser.add_argument("--chart", type=Path, help="draw the last cluster's figures here, as SVG")
-    arguments = parser.parse_args()
+    parser.add_argument("--rounds", type=int, help="turns of each contender; default: by size")
+    parser.add_argument("--json", type=Path, help="write every turn's figures here")
+    parser.add_argument("--chart", type=Path, help=f"draw {HEADLINE}'s figures here, as SVG")
+    arguments = parser.parse_args(argv)
+    if arguments.chart and HEADLINE not in arguments.sizes:
+        parser.error(f"--chart needs the size {HEADLINE}")
     everything = {}
-    for title, nodes, pods, count, chosen in scenarios(arguments):
-        with staged(nodes, pods, count) as stage:
-            everything[title] = measure(
-                stage, chosen, arguments.contenders, arguments.seconds, arguments.rounds
-            )
-        report(title, everything[title])
+    for scenario in list(scenarios(arguments)):  # A wrong folder should not fail an hour in.
+        with staged(scenario.nodes, scenario.pods, scenario.pod_count) as stage:
+            turns = measure(stage, scenario, arguments.contenders, arguments.seconds)
+        everything[scenario.title] = turns
+        report.show(scenario.title, turns)
         if arguments.json:
             arguments.json.write_bytes(orjson.dumps(everything, option=orjson.OPT_INDENT_2))
-        if arguments.chart:
-            arguments.chart.write_text(chart.draw(title, everything[title]))
+        if arguments.chart and scenario.size == HEADLINE:
+            means = {name: report.mean_of(taken) for name, taken in turns.items()}
+            arguments.chart.write_text(chart.draw(scenario.title, means))
 
 
 if __name__ == "__main__":
