@@ -1,5 +1,6 @@
 """extender serve"""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,6 +8,9 @@ import typer
 
 from extender.cli import options
 from extender.cli.failure import one_line_errors
+
+# Starting up makes millions of objects, and little garbage.
+GC_THRESHOLD_UNTIL_READY = 1_000_000
 
 
 def _port(envvar: str, help: str) -> object:
@@ -60,6 +64,7 @@ def serve(
     ] = "info",
 ) -> None:
     """Answer kube-scheduler's calls."""
+    gc.set_threshold(GC_THRESHOLD_UNTIL_READY)  # Imports gain from it too.
     import uvloop
 
     from extender.cli.listeners import open_listeners

@@ -24,7 +24,6 @@ from extender.web.server import serving, url_of
 # The cache is millions of long-lived objects without cycles, and a full collection would walk them
 # all while the scheduler waits.
 GC_THRESHOLDS = (10_000, 10, 1000)
-GC_THRESHOLD_WHILE_SYNCING = 1_000_000
 
 log = structlog.get_logger()
 
@@ -37,7 +36,6 @@ async def serve_until_stopped(
     max_watch_age: float,
 ) -> None:
     refuse_two_sources(kubeconfig, snapshot)
-    gc.set_threshold(GC_THRESHOLD_WHILE_SYNCING)
     async with AsyncExitStack() as stack:
         backend: Backend
         client = None

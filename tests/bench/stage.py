@@ -1,5 +1,6 @@
 """A real control plane with a large cluster in it, on which bursts are timed."""
 
+import compileall
 import itertools
 import threading
 import time
@@ -9,6 +10,7 @@ from contextlib import closing, contextmanager, nullcontext
 from rich.console import Console
 from rich.progress import track
 
+import extender
 from tests import builders as b
 from tests.bench import cluster, loader
 from tests.bench.contenders import cpu_seconds, total, wait_until_idle
@@ -147,6 +149,7 @@ def _unbroken(bound):
 
 @contextmanager
 def staged(nodes, pods, count, objects=()):
+    compileall.compile_dir(extender.__path__[0], quiet=1)  # As installing it does.
     with ControlPlane() as plane:
         plane.create_all(b.thing("v1", "Namespace", name) for name in cluster.NAMESPACES[1:])
         plane.create_all(objects)
