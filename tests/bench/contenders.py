@@ -1,5 +1,6 @@
 """The schedulers that are compared, each as running processes."""
 
+import signal
 import socket
 import sys
 import time
@@ -7,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from extender.config.scheduler_config import DEFAULT_SCHEDULER
 from tests.live.extender import Extender, printed_config
 from tests.live.process import Process, free_port
 
@@ -24,35 +26,50 @@ SCHEDULER_FLAGS = ["--feature-gates=ContextualLogging=false"]
 
 @dataclass
 class Running:
+    scheduler_name: str
     scheduler: Process
     scheduler_sync_seconds: float
     extender: Process | None
     extender_sync_seconds: float
 
+    def send(self, how):
+        for process in filter(None, (self.extender, self.scheduler)):
+            process.send(how)
+
+    @contextmanager
+    def resumed(self):
+        self.send(signal.SIGCONT)
+        try:
+            yield
+        finally:
+            self.send(signal.SIGSTOP)
+
 
 @contextmanager
-def running(plane, name):
+def running(plane, name, scheduler_name=DEFAULT_SCHEDULER):
     """The harness lifts the scheduler's client rate limit, for all alike."""
     mode, does_nothing = CONTENDERS[name]
     with ExitStack() as stack:
-        extender = config = None
+        extender, config = None, {"profiles": [{}]}
         started, port = time.monotonic(), free_port()
         if does_nothing:
             command = [sys.executable, "-m", "tests.bench.floor", plane.kubeconfig, port]
             extender = stack.enter_context(Process(command, plane.directory / "floor.log"))
             extender.wait_until(lambda: not socket.create_connection(("127.0.0.1", port)).close())
         elif mode:
-            extender = Extender(
-                plane.directory, "--kubeconfig", plane.kubeconfig, port=port, wait=False
-            )
+            # It is paused during the others' bursts, for longer than the usual limit.
+            options = ["--kubeconfig", plane.kubeconfig, "--max-watch-age", 3600]
+            extender = Extender(plane.directory, *options, port=port, wait=False)
             stack.enter_context(extender)
             extender.wait_until(extender.is_ready, timeout=600)
         extender_seconds = time.monotonic() - started
         if mode:
             config = printed_config(f"http://127.0.0.1:{port}", "--mode", mode)
+        config["profiles"][0]["schedulerName"] = scheduler_name
         started = time.monotonic()
         scheduler = stack.enter_context(plane.scheduler(config=config, flags=SCHEDULER_FLAGS))
-        yield Running(scheduler, time.monotonic() - started, extender, extender_seconds)
+        seconds = time.monotonic() - started
+        yield Running(scheduler_name, scheduler, seconds, extender, extender_seconds)
 
 
 def resident_mebibytes(pid):

@@ -15,6 +15,8 @@ from urllib.parse import urlencode
 
 import orjson
 
+from extender.config.scheduler_config import DEFAULT_SCHEDULER
+
 PREFIX = "/registry/pods/"
 TRANSACTION = 100
 
@@ -52,6 +54,13 @@ def stamp_all(plane, pods):
         if shape not in stamps:
             stamps[shape] = Stamp(plane, pod)
         yield stamps[shape].copy(name, node)
+
+
+def for_scheduler(name, entries):
+    """The same pending pods, for the scheduler of that name, which must be as long as the usual."""
+    return [
+        (key, value.replace(DEFAULT_SCHEDULER.encode(), name.encode())) for key, value in entries
+    ]
 
 
 def store(plane, entries, at_once=TRANSACTION):

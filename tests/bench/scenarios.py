@@ -11,10 +11,10 @@ EVERY = tuple(workloads(0))
 REPLICAS = ("plain", "service", "anti-affinity", "spread")
 # Each size's workloads and rounds.
 PLANS = {
-    HEADLINE: (EVERY, 4),
-    "5000/150000": (REPLICAS, 2),
+    HEADLINE: (EVERY, 3),
+    "5000/150000": (("plain", "spread"), 2),
     "2000/16000": (REPLICAS, 2),
-    "500/5000": (EVERY, 2),
+    "500/5000": (REPLICAS, 2),
     "5000/50000/no-affinity": (("plain",), 2),
 }
 

@@ -41,6 +41,7 @@ class Stage:
         loader.store(plane, loader.stamp_all(plane, counted))
         churner = cluster.replica_of("churn-00000000", 9, {"app": "churn"}, "0", "0")
         self.churner = loader.Stamp(plane, cluster.running(churner, self.names[0]))
+        self._marker = loader.Stamp(plane, b.pod("burst-marker", labels={BURST_LABEL: "yes"}))
 
     def _count(self, pod):
         self.used[pod["spec"]["nodeName"]].update(requests_of(pod))
@@ -63,7 +64,9 @@ class Stage:
 
     def burst(self, workload, run, seconds, *, check):
         """Time one burst, from its creation to its last bind or to the end of `seconds`."""
-        plane, (pods, stuck) = self.plane, self._stored[workload.title]
+        plane, stored = self.plane, self._stored[workload.title]
+        pods, stuck = (loader.for_scheduler(run.scheduler_name, entries) for entries in stored)
+        self._catch_up(run)
         limit = seconds
         if stuck:
             # Each is retried once, ahead of the burst. A short cut-off would time little else.
@@ -107,6 +110,14 @@ class Stage:
             "decision_ms": 1000 * decided["sum"] / decided["count"],
             "cpu_ms_per_pod": {name: 1000 * spent / len(bound) for name, spent in cpu.items()},
         }
+
+    def _catch_up(self, run):
+        """A scheduler that binds a new pod has seen every event from while it was paused."""
+        since = self.plane.etcd.revision()
+        marker = [self._marker.copy("burst-marker")]
+        loader.store(self.plane, loader.for_scheduler(run.scheduler_name, marker))
+        next(loader.bindings(self.plane, BURST_LABEL, since, time.monotonic() + 180))
+        loader.delete_named(self.plane, "burst-marker")
 
     @contextmanager
     def churn(self):

@@ -4,10 +4,14 @@ Run it alone on the machine. See docs/performance.md for the method.
 """
 
 import argparse
+import signal
+from collections import deque
+from contextlib import ExitStack
 from pathlib import Path
 
 import orjson
 
+from extender.config.scheduler_config import DEFAULT_SCHEDULER
 from tests.bench import chart, report
 from tests.bench.contenders import CONTENDERS, resident_mebibytes, running
 from tests.bench.scenarios import HEADLINE, PLANS, generated, traced
@@ -16,19 +20,24 @@ from tests.bench.workloads import workloads
 
 # The scheduler's own pass is nine tenths of advise mode's time, so more would show nothing new.
 ADVISED = ("plain", "spread")
+# Those that are compared side by side. Three schedulers of a larger cluster outgrow 24 GiB.
+GROUPS = (("stock", "decide", "floor"), ("advise", "advise-floor"))
+SMALLER_GROUPS = (("stock", "decide"), ("floor",), ("advise", "advise-floor"))
+MOST_PODS_FOR_THREE = 100_000
 
 
 def measure(stage, scenario, contenders, seconds):
-    """The contenders take turns, so that a slow spell of the machine does not fall on one."""
     for workload in scenario.workloads.values():
         stage.prepare(workload)
-    turns = {name: [] for name in contenders}
-    for number in range(1, scenario.rounds + 1):
-        progress.print(f"{scenario.title}: round {number} of {scenario.rounds}")
-        for name in contenders:
-            if chosen := [w for key, w in scenario.workloads.items() if takes_part(name, key)]:
-                turns[name].append(take_turn(stage, chosen, name, seconds))
-    return {name: taken for name, taken in turns.items() if taken}
+    turns = {}
+    for group in GROUPS if scenario.pod_count <= MOST_PODS_FOR_THREE else SMALLER_GROUPS:
+        names = [
+            name
+            for name in group
+            if name in contenders and any(takes_part(name, key) for key in scenario.workloads)
+        ]
+        turns |= compare(stage, scenario, names, seconds) if names else {}
+    return {name: turns[name] for name in contenders if name in turns}
 
 
 def takes_part(contender, workload):
@@ -37,21 +46,42 @@ def takes_part(contender, workload):
     return (contender, workload) != ("floor", "stuck")  # It would bind the stuck pods too.
 
 
-def take_turn(stage, chosen, name, seconds):
-    stage.rest()
-    with running(stage.plane, name) as run:
-        bursts = {}
-        for workload in chosen:
-            burst = stage.burst(workload, run, seconds, check=name != "floor")
-            bursts[workload.title] = burst
-            progress.print(f"  {name}, {workload.title}: {burst['pods_per_second']:.1f} pods/s")
-        return {
-            "bursts": bursts,
-            "scheduler_sync_seconds": run.scheduler_sync_seconds,
-            "extender_sync_seconds": run.extender_sync_seconds,
-            "scheduler_mib": resident_mebibytes(run.scheduler.pid),
-            "extender_mib": resident_mebibytes(run.extender.pid) if run.extender else 0,
-        }
+def compare(stage, scenario, names, seconds):
+    """Each contender's figures for each round.
+
+    A machine's slow spells last minutes. So that one cannot fall on a single contender, all are
+    started, and run each burst back to back in a rotating order while the others are paused.
+    """
+    with ExitStack() as stack:
+        runs, turns = {}, {name: [] for name in names}
+        for name in names:
+            stage.rest()
+            scheduler_name = name.ljust(len(DEFAULT_SCHEDULER), "x")
+            runs[name] = stack.enter_context(running(stage.plane, name, scheduler_name))
+            runs[name].send(signal.SIGSTOP)
+        order = deque(names)
+        for number in range(1, scenario.rounds + 1):
+            progress.print(f"{scenario.title}: round {number} of {scenario.rounds}")
+            bursts = {name: {} for name in names}
+            for key, workload in scenario.workloads.items():
+                for name in (name for name in order if takes_part(name, key)):
+                    with runs[name].resumed():
+                        burst = stage.burst(workload, runs[name], seconds, check=name != "floor")
+                    bursts[name][workload.title] = burst
+                    progress.print(f"  {name}, {workload.title}: {burst['pods_per_second']:.1f}/s")
+            for name, run in runs.items():
+                turns[name].append({"bursts": bursts[name], **footprint(run)})
+            order.rotate()
+        return turns
+
+
+def footprint(run):
+    return {
+        "scheduler_sync_seconds": run.scheduler_sync_seconds,
+        "extender_sync_seconds": run.extender_sync_seconds,
+        "scheduler_mib": resident_mebibytes(run.scheduler.pid),
+        "extender_mib": resident_mebibytes(run.extender.pid) if run.extender else 0,
+    }
 
 
 def scenarios(arguments):
