@@ -84,6 +84,8 @@ class Offer(NamedTuple):
 
     nodes: NodeSet
     unknown: tuple[str, ...]
+    indexes: list[int]
+    """Each name's slot, in the request's order. An unknown name's is -1."""
 
 
 class Nodes:
@@ -126,10 +128,12 @@ class Nodes:
             return self._last_offer[1]
         known = self._present_indexes
         try:
-            offer = Offer(from_indexes(list(map(known.__getitem__, names))), ())
+            indexes = list(map(known.__getitem__, names))
+            offer = Offer(from_indexes(indexes), (), indexes)
         except KeyError:
-            indexes = [known[name] for name in names if name in known]
-            offer = Offer(from_indexes(indexes), tuple(sorted(set(names).difference(known))))
+            indexes = [known.get(name, -1) for name in names]
+            nodes = from_indexes([index for index in indexes if index >= 0])
+            offer = Offer(nodes, tuple(sorted(set(names).difference(known))), indexes)
         self._last_offer = (names.copy(), offer)
         return offer
 

@@ -52,10 +52,15 @@ def to_indexes(nodes: NodeSet) -> list[int]:
     return indexes[::-1]
 
 
+def to_flags(nodes: NodeSet) -> bytes:
+    """A byte for each slot up to the last member's: 1 for a member, else 0."""
+    return f"{nodes:b}"[::-1].encode().translate(_DIGIT_TO_FLAG)
+
+
 def pick(items: Sequence[T], nodes: NodeSet) -> list[T]:
     """The items at the set's indexes, in order."""
     if nodes.bit_count() * _DENSE > nodes.bit_length():
-        return list(compress(items, f"{nodes:b}"[::-1].encode().translate(_DIGIT_TO_FLAG)))
+        return list(compress(items, to_flags(nodes)))
     return [items[index] for index in to_indexes(nodes)]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import TypeVar
 
-from extender.cache.nodeset import FEW, NodeSet, pick, to_indexes, union, without
+from extender.cache.nodeset import FEW, NodeSet, pick, to_flags, to_indexes, union, without
 
 K = TypeVar("K")
 
@@ -130,6 +130,11 @@ class NodeNumbers:
 
     def at(self, index: int) -> int:
         return self.total(1 << index)
+
+    def to_bytes(self, slots: int) -> bytes:
+        """The number in each of that many slots. All must be below 256."""
+        flags = [int.from_bytes(to_flags(plane), "little") for plane in self._planes]
+        return sum([ones << bit for bit, ones in enumerate(flags)]).to_bytes(slots, "little")
 
     def nonzero(self) -> NodeSet:
         return union(self._planes)

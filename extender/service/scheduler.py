@@ -104,15 +104,14 @@ class Scheduler:
             self._refused(pod, self.ledger.cluster.nodes.present, mode)
             raise
 
-    def prioritize(self, call: Call, mode: Mode) -> dict[str, int]:
-        """A grade from 0 to 10 for each node that we know."""
+    def prioritize(self, call: Call, mode: Mode) -> list[int]:
+        """A grade from 0 to 10 for each name, in order."""
         cluster = self.ledger.cluster
         with self._answering(call.pod), cluster.supposing(nodes=call.nodes, removed=[call.pod]):
-            nodes = cluster.nodes.offer(call.names).nodes
-            grades: dict[str, int] = {}
-            for grade, members in self.engines[mode].grades(call.pod, nodes).groups(nodes).items():
-                grades.update(zip(cluster.nodes.names(members), repeat(grade)))
-            return grades
+            offer = cluster.nodes.offer(call.names)
+            grades = self.engines[mode].grades(call.pod, offer.nodes)
+            by_index = grades.to_bytes(len(cluster.nodes.slots) + 1)  # Unknown names get the last.
+            return [by_index[index] for index in offer.indexes]
 
     def preempt(self, pod: Pod, proposed: Mapping[str, list[str]]) -> dict[str, Victims]:
         cluster = self.ledger.cluster

@@ -69,10 +69,10 @@ async def _prioritize(scheduler: Scheduler, mode: Mode, body: bytes) -> Reply:
     """Scores from 0 to 10. This reply has no place for an error, so a failure is HTTP 503."""
     call, _ = decode_call(body)
     try:
-        grade = scheduler.prioritize(call, mode).get
+        graded = zip(call.names, scheduler.prioritize(call, mode), strict=True)
     except Failure as failure:
         return Reply({"Error": str(failure)}, "error", 503)
-    return Reply([{"Host": name, "Score": grade(name, 0)} for name in call.names])
+    return Reply([{"Host": name, "Score": grade} for name, grade in graded])
 
 
 async def _preempt(scheduler: Scheduler, mode: Mode, body: bytes) -> Reply:

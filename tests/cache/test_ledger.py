@@ -14,11 +14,11 @@ def used(ledger, name="n"):
 def test_a_pod_may_arrive_before_its_node_and_outlive_it():
     ledger = b.ledger_of(b.pod("early", cpu=1, on="n"))
     nodes = stores_for(ledger)["Node"]
-    assert ledger.cluster.nodes.offer(["n"]) == (0, ("n",))
+    assert ledger.cluster.nodes.offer(["n"]) == (0, ("n",), [-1])
     nodes.put(b.node("n"))
     assert used(ledger) == 1000
     nodes.remove(b.node("n"))
-    assert ledger.cluster.nodes.offer(["n"]) == (0, ("n",))
+    assert ledger.cluster.nodes.offer(["n"]) == (0, ("n",), [-1])
     nodes.put(b.node("n"))
     assert used(ledger) == 1000
 

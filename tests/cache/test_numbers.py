@@ -32,6 +32,7 @@ def test_arithmetic_agrees_with_plain_lists(seed):
         (xs if i in chosen else ys)[i] for i in range(size)
     ]
     assert x.map(some, lambda a: a % 7) == NodeNumbers.from_values([a % 7 for a in values], some)
+    assert list(x.map(everyone, lambda a: a % 256).to_bytes(size)) == [a % 256 for a in xs]
     assert (x.total(some), x.lowest(some)) == (sum(values), min(values))
     by_value = {a: from_indexes([i for i in chosen if xs[i] == a]) for a in values}
     assert x.groups(some) == by_value

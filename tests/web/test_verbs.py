@@ -127,6 +127,9 @@ def test_only_the_best_nodes_get_ten():
     )
     body = {"Pod": b.pod("web", cpu=1), "NodeNames": ["a", "b", "close", "worst", "unknown"]}
     assert [score["Score"] for score in site.post("/prioritize", body)] == [10, 10, 9, 0, 0]
+    body["NodeNames"] = ["unknown", "close", "b", "worst", "close"]
+    scores = [(score["Host"], score["Score"]) for score in site.post("/prioritize", body)]
+    assert scores == [("unknown", 0), ("close", 9), ("b", 10), ("worst", 0), ("close", 9)]
 
 
 def test_a_rule_that_raises_gives_one_error_and_reserves_nothing():
