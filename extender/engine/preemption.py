@@ -8,7 +8,7 @@ from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet, from_indexes, union, without
 from extender.engine.pipeline import Engine
 from extender.model.pod import Pod
-from extender.rules.contract import Predicate
+from extender.rules.contract import EvictionFloor, Predicate
 
 # Like kube-scheduler, we do not search a large cluster to the end once enough nodes have been
 # weighed and the best breaks no budget. Unlike it, we start where the least important pods are.
@@ -177,10 +177,8 @@ def _curable(engine: Engine, pod: Pod, nodes: NodeSet) -> tuple[NodeSet, list[Pr
 def _floor(pod: Pod, node: NodeState, obstacles: list[Predicate]) -> Cost:
     """A cost that no set of victims on this node can beat."""
     evictable = _evictable(pod, node)[::-1]
-    depth = victims = 1
-    for rule in obstacles:
-        floor = rule.eviction_floor(pod, node, evictable)
-        depth, victims = max(depth, floor.depth), max(victims, floor.victims)
+    floors = [rule.eviction_floor(pod, node, evictable) for rule in obstacles]
+    depth, victims = max(floors, default=EvictionFloor())
     top = evictable[depth - 1]
     priorities = top.priority + sum([other.priority for other in evictable[: victims - 1]])
     return Cost(0, top.priority, priorities + victims * _PRIORITY_OFFSET, victims, -top.started)

@@ -27,6 +27,7 @@ class EvictionFloor(NamedTuple):
     depth: int = 1
     """Some victim is at least this far down the list, counted from the least important pod."""
     victims: int = 1
+    """The fewest that will do, if none has a higher priority than the pod at that depth."""
 
 
 class Predicate(Rule, ABC):

@@ -52,7 +52,7 @@ def samples(run, name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", default="5000/50000", metavar="NODES/PODS")
-    parser.add_argument("--preemptors", type=int, default=10)
+    parser.add_argument("--preemptors", type=int, default=30)
     parser.add_argument("--budgets", type=int, default=0, help="apps that allow no disruption")
     arguments = parser.parse_args()
     node_count, pod_count = map(int, arguments.size.split("/"))

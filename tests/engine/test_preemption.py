@@ -1,9 +1,12 @@
+import random
+
 import pytest
 
 from extender.engine.preemption import amend, best_candidate, select_victims
 from extender.engine.registry import Registration, Registry
 from extender.model.pod import parse_pod
 from extender.rules.contract import Predicate, RuleError
+from extender.rules.predicates.resources import Resources
 from tests import builders as b
 from tests.live.differential.random_cluster import random_cluster
 
@@ -116,6 +119,35 @@ def test_pruning_never_changes_the_answer_and_the_cache_is_restored(seed):
         found += bool(best)
     assert found
     assert state_of(engine.cluster) == before
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_pruning_finds_the_cheapest_among_crowded_nodes(seed):
+    rng, guarded = random.Random(seed), {"labels": DB}
+    objects = [b.budget("db", DB)]
+    for node in "abcdefgh":
+        sizes = [(rng.randint(1, 5), rng.randint(1, 5)) for _ in range(6)]
+        cpu, memory = map(sum, zip(*sizes, strict=True))
+        objects.append(b.node(node, cpu=cpu, memory=memory))
+        for number, (cpu, memory) in enumerate(sizes):
+            fields = {"memory": memory} | (guarded if rng.random() < 0.3 else {})
+            year = rng.randint(2000, 2020)
+            objects.append(held(f"{node}{number}", rng.randint(1, 3), cpu, year, **fields))
+    engine = b.engine_of(*objects)
+    nodes = engine.cluster.nodes
+    for cpu in range(1, 9):
+        pod = urgent(cpu, memory=rng.randint(1, 8))
+        candidates = [select_victims(engine, pod, node) for node in nodes.states(nodes.present)]
+        assert best_candidate(engine, pod, nodes.present).cost == min(
+            candidate.cost for candidate in candidates if candidate
+        )
+
+
+def test_a_large_pod_of_higher_priority_does_not_lower_a_floor():
+    small = [held(f"a{number}", 1, 1) for number in range(3)]
+    engine = b.engine_of(b.node("a", cpu=6), *small, held("a3", 2, 3))
+    evictable = list(engine.cluster.pods.values())
+    assert Resources().eviction_floor(urgent(3), engine.cluster.nodes.get("a"), evictable) == (3, 3)
 
 
 def test_the_cache_is_restored_when_a_rule_raises():

@@ -1,7 +1,9 @@
 """PodFitsResources."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from operator import attrgetter
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
@@ -13,6 +15,7 @@ from extender.model.pod import Pod
 from extender.rules.contract import EvictionFloor, Predicate, Rejections
 
 _ORDER = {POD_SLOTS: 0, "cpu": 1, "memory": 2, "ephemeral-storage": 3}
+_PRIORITY = attrgetter("spec.priority")
 
 
 class Resources(Predicate):
@@ -29,13 +32,16 @@ class Resources(Predicate):
         return nodes
 
     def eviction_floor(self, pod: Pod, node: NodeState, evictable: Sequence[Pod]) -> EvictionFloor:
-        depth = victims = 1
+        depth, victims, shortages = 1, 1, []
         for resource, amount in _needs(pod.requests):
             shortage = amount - _free(resource, [node])[0]
             if shortage > 0:
                 held = _held(resource, evictable)
                 depth = max(depth, _how_many(held, shortage))
-                victims = max(victims, _how_many(sorted(held, reverse=True), shortage))
+                shortages.append((held, shortage))
+        if 1 < depth <= len(evictable):
+            reach = bisect_right(evictable, evictable[depth - 1].priority, depth, key=_PRIORITY)
+            victims = max([_how_many(sorted(held[:reach])[::-1], n) for held, n in shortages])
         return EvictionFloor(depth, victims)
 
 
