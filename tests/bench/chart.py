@@ -17,11 +17,10 @@ def draw(title, results):
         parts += [_bar(x, 36, BAR, name), _text(x + BAR + 5, 47, LABELS[name])]
     y = TOP
     for workload in next(iter(shown.values())):
-        parts.append(_text(LEFT - 10, y + BAR * len(shown) / 2 + 4, workload, 'text-anchor="end"'))
-        for name, bursts in shown.items():
-            if workload not in bursts:
-                continue
-            rate = bursts[workload]["pods_per_second"]
+        row = {name: bursts[workload] for name, bursts in shown.items() if workload in bursts}
+        parts.append(_text(LEFT - 10, y + BAR * len(row) / 2 + 4, workload, 'text-anchor="end"'))
+        for name, burst in row.items():
+            rate = burst["pods_per_second"]
             parts.append(_bar(LEFT, y, rate * scale, name))
             parts.append(
                 _text(LEFT + rate * scale + 5, y + BAR - 3, f"{rate:.0f}", 'font-size="11"')
