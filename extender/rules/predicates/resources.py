@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from operator import attrgetter
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
@@ -15,7 +14,6 @@ from extender.model.pod import Pod
 from extender.rules.contract import EvictionFloor, Predicate, Rejections
 
 _ORDER = {POD_SLOTS: 0, "cpu": 1, "memory": 2, "ephemeral-storage": 3}
-_PRIORITY = attrgetter("spec.priority")
 
 
 class Resources(Predicate):
@@ -40,8 +38,10 @@ class Resources(Predicate):
                 depth = max(depth, _how_many(held, shortage))
                 shortages.append((held, shortage))
         if 1 < depth <= len(evictable):
-            reach = bisect_right(evictable, evictable[depth - 1].priority, depth, key=_PRIORITY)
-            victims = max([_how_many(sorted(held[:reach])[::-1], n) for held, n in shortages])
+            # A victim of higher priority costs more than any number of these, however large it is.
+            reach = bisect_right(evictable, evictable[depth - 1].priority, key=lambda p: p.priority)
+            for held, shortage in shortages:
+                victims = max(victims, _how_many(sorted(held[:reach], reverse=True), shortage))
         return EvictionFloor(depth, victims)
 
 
