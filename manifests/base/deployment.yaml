@@ -94,8 +94,8 @@ spec:
           periodSeconds: 3
           timeoutSeconds: 3
           failureThreshold: 3
-        readinessProbe:
-          httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+        readinessProbe: # /healthz passes even while the scheduler cannot list what it needs
+          httpGet: {path: /readyz, port: 10259, scheme: HTTPS}
           periodSeconds: 5
           timeoutSeconds: 3
         resources:

@@ -21,6 +21,8 @@ patches:
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --scheduler-name=kube-extender}
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --leader-elect-resource-name=kube-extender}
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --port=0}
+    # These releases have no /readyz.
+    - {op: replace, path: /spec/template/spec/containers/0/readinessProbe/httpGet/path, value: /healthz}
     # These releases have no sidecars, so a pause lets the scheduler stop first.
     - {op: remove, path: /spec/template/spec/initContainers/0/restartPolicy}
     - op: add
