@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 from typing import Any
 
-from extender.cache.ledger import Ledger
-from extender.config.plugins import register, rules_among
 from extender.engine.builtin import DEFAULT_PREDICATES
 from extender.engine.pipeline import Engine
 from extender.engine.policy import build_policy, unknown
 from extender.engine.preemption import best_candidate
 from extender.engine.registry import Registry
 from extender.engine.spec import PolicySpec, RuleChoice
+from extender.ledger.ledger import Ledger
 from extender.model.node import Node, parse_node
 from extender.model.pod import Pod, parse_pod
+from extender.policy.plugins import register, rules_among
 from extender.rules.contract import RuleError
 
 __all__ = ["Cluster", "RuleError", "node", "pod"]

@@ -2,15 +2,15 @@
 
 import orjson
 
-from extender.cache.ledger import Ledger
-from extender.config.trimming import SHAPES
 from extender.engine.pipeline import Engine
 from extender.engine.policy import build_policy
 from extender.engine.registry import Registry
 from extender.engine.spec import PolicySpec, RuleChoice
+from extender.feed.stores import stores_for
+from extender.feed.trimming import SHAPES
 from extender.kube.pruning import decoder
+from extender.ledger.ledger import Ledger
 from extender.model.pod import parse_pod
-from extender.service.stores import stores_for
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"

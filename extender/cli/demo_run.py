@@ -8,17 +8,18 @@ import orjson
 from rich.console import Console
 from rich.table import Table
 
-from extender.cache.ledger import Ledger
-from extender.config.documents import read_objects
+from extender.actions.snapshot_backend import SnapshotBackend
+from extender.documents.reading import read_objects
 from extender.engine.policy import build_policy
 from extender.engine.registry import Registry
 from extender.engine.spec import PolicySpec
 from extender.engine.verdict import unschedulable_message
+from extender.feed.snapshot import load_objects
+from extender.ledger.ledger import Ledger
 from extender.model.fields import Json
-from extender.service.scheduler import Scheduler
-from extender.service.snapshot import SnapshotBackend, load_objects
 from extender.web.app import create_app
 from extender.web.server import listen, serving, url_of
+from extender.webhook.scheduler import Scheduler
 
 
 async def run_demo() -> None:

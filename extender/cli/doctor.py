@@ -39,11 +39,11 @@ def doctor(
     import asyncio
     import signal
 
+    from extender.install.doctor.examination import examine
+    from extender.install.doctor.result import Status
+    from extender.install.doctor.setup import read_setup
     from extender.kube.client import KubeClient
     from extender.kube.credentials import load_credentials
-    from extender.service.doctor.examination import examine
-    from extender.service.doctor.result import Status
-    from extender.service.doctor.setup import read_setup
 
     async def count_findings() -> int:
         task = asyncio.current_task()

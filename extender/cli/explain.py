@@ -7,9 +7,9 @@ import typer
 from extender.cli import options, question
 
 if TYPE_CHECKING:
-    from extender.cache.ledger import Ledger
-    from extender.engine.workload import Workload
+    from extender.ledger.ledger import Ledger
     from extender.model.pod import Pod
+    from extender.whatif.workload import Workload
 
 
 def explain(
@@ -33,9 +33,9 @@ def explain(
     The exit status is 0 if it fits, 1 if it does not, and 2 for bad input or no cluster.
     """
     from extender.cli.explain_text import explanation_lines
-    from extender.config.errors import InputError
-    from extender.engine import explanation
-    from extender.engine.provisioning import create_claims
+    from extender.documents.errors import InputError
+    from extender.whatif import explanation
+    from extender.whatif.provisioning import create_claims
 
     with question.answering():
         if not name and not files:
@@ -62,7 +62,7 @@ def _named(ledger: "Ledger", name: str) -> dict[str, "Pod"]:
 
 def _find(ledger: "Ledger", namespace: str, written: str) -> "Pod":
     """`written` is NAME, NAMESPACE/NAME as we print it, or pod/NAME as kubectl does."""
-    from extender.config.errors import InputError
+    from extender.documents.errors import InputError
 
     prefix, _, name = written.rpartition("/")
     namespace = namespace if prefix in ("", "pod", "pods") else prefix
@@ -74,7 +74,7 @@ def _find(ledger: "Ledger", namespace: str, written: str) -> "Pod":
 
 
 def _chosen(workloads: list["Workload"], name: str | None) -> "Workload":
-    from extender.config.errors import InputError
+    from extender.documents.errors import InputError
 
     def spellings(workload: "Workload") -> list[str]:
         return [

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from extender.cli.text import counted, headline, section, some
-from extender.engine.explanation import Explanation
 from extender.model.text import printable
+from extender.whatif.explanation import Explanation
 
 
 def explanation_lines(found: Explanation) -> Iterator[str]:

@@ -10,7 +10,7 @@ BAD_INPUT = 2
 
 @contextmanager
 def one_line_errors() -> Iterator[None]:
-    from extender.config.errors import InputError
+    from extender.documents.errors import InputError
     from extender.kube.errors import KubeError
 
     try:

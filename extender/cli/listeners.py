@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from extender.config.errors import InputError
+from extender.documents.errors import InputError
 from extender.web.server import is_loopback, listen
 
 Address = tuple[str, int]

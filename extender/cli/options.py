@@ -55,7 +55,7 @@ DEFAULT_PROVIDER = "DefaultProvider"
 
 def chosen_policy(policy_file: Path | None, plugins: list[Path] | None, provider: str) -> "Policy":
     """The rules that these options ask for. Raises InputError."""
-    from extender.config.plugins import load_plugins
-    from extender.config.policy_file import load_policy
+    from extender.policy.file import load_policy
+    from extender.policy.plugins import load_plugins
 
     return load_policy(policy_file, load_plugins(plugins or ()), provider)

@@ -11,9 +11,9 @@ import typer
 from extender.cli.failure import one_line_errors
 
 if TYPE_CHECKING:
-    from extender.cache.ledger import Ledger
-    from extender.config.manifests import Applied
     from extender.engine.policy import Policy
+    from extender.ledger.ledger import Ledger
+    from extender.whatif.manifests import Applied
 
 DOES_NOT_FIT = 1
 
@@ -33,7 +33,7 @@ Output = Annotated[Literal["text", "json"], typer.Option("-o", "--output")]
 def answering() -> Iterator[None]:
     """A failure must not end with status 1, which means that something does not fit."""
     from extender.cli.logs import configure_logs
-    from extender.config.errors import InputError
+    from extender.documents.errors import InputError
     from extender.rules.contract import RuleError
 
     configure_logs("warning")
@@ -54,10 +54,10 @@ def load(
     """The cluster with all but the workloads in the files applied to it, and those workloads."""
     import asyncio
 
-    from extender.config.admission import Admission
-    from extender.config.documents import collector_paused
-    from extender.config.manifests import apply_manifests, read_manifests
-    from extender.service.survey import survey
+    from extender.documents.reading import collector_paused
+    from extender.whatif.admission import Admission
+    from extender.whatif.manifests import apply_manifests, read_manifests
+    from extender.whatif.survey import survey
 
     objects = read_manifests(files, namespace)  # First: a typo should not wait for a big cluster.
     admission = Admission()
@@ -68,7 +68,7 @@ def load(
 
 
 def answer(result: object, lines: Iterable[str], output: str, *, fits: bool) -> NoReturn:
-    from extender.config.output import dump
+    from extender.documents.output import dump
 
     typer.echo(dump(result, "json").rstrip("\n") if output == "json" else "\n".join(lines))
     raise typer.Exit(0 if fits else DOES_NOT_FIT)

@@ -40,8 +40,8 @@ def scheduler_config(
     ] = None,
 ) -> None:
     """Print the configuration that makes kube-scheduler call the extender."""
-    from extender.config.output import dump
-    from extender.config.scheduler_config import scheduler_config as build
+    from extender.documents.output import dump
+    from extender.install.scheduler_config import scheduler_config as build
 
     with one_line_errors():
         document = build(

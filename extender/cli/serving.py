@@ -8,18 +8,19 @@ from pathlib import Path
 
 import structlog
 
-from extender.cache.ledger import Ledger
+from extender.actions.api_backend import ApiBackend
+from extender.actions.backend import Backend
+from extender.actions.snapshot_backend import SnapshotBackend
 from extender.cli.listeners import Listeners
 from extender.engine.policy import Policy
+from extender.feed.outside_data import BackendWithData, Refresher
+from extender.feed.snapshot import load_snapshot, refuse_two_sources
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
-from extender.service.api_backend import ApiBackend
-from extender.service.backend import Backend
-from extender.service.outside_data import BackendWithData, Refresher
-from extender.service.scheduler import Scheduler
-from extender.service.snapshot import SnapshotBackend, load_snapshot, refuse_two_sources
+from extender.ledger.ledger import Ledger
 from extender.web.app import create_app, create_probe_app
 from extender.web.server import serving, url_of
+from extender.webhook.scheduler import Scheduler
 
 # The cache is millions of long-lived objects without cycles, and a full collection would walk them
 # all while the scheduler waits.

@@ -12,7 +12,7 @@ import typer
 from extender.cli import options, question
 
 if TYPE_CHECKING:
-    from extender.engine.simulation import Progress
+    from extender.whatif.simulation import Progress
 
 MAX_ADDED_NODES = 20_000
 PODS_A_REDRAW = 200
@@ -50,9 +50,9 @@ def simulate(
     The exit status is 0 if all fit, 1 if a pod stays pending, and 2 for bad input or no cluster.
     """
     from extender.cli.simulate_text import outcome_lines
-    from extender.config.errors import InputError
-    from extender.engine import simulation
+    from extender.documents.errors import InputError
     from extender.engine.policy import unknown
+    from extender.whatif import simulation
 
     files = [*(files or ()), *(more_files or ())]  # The shell makes these of `-f *.yaml`.
     with question.answering():
@@ -76,7 +76,7 @@ def simulate(
 
 
 def _copies(arguments: list[str]) -> dict[str, int]:
-    from extender.config.errors import InputError
+    from extender.documents.errors import InputError
 
     copies: dict[str, int] = {}
     for argument in arguments:

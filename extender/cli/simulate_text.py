@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from extender.cli.text import counted, headline, section, some
-from extender.engine.simulation import Outcome
-from extender.engine.usage import Usage, spell
+from extender.whatif.simulation import Outcome
+from extender.whatif.usage import Usage, spell
 
 
 def outcome_lines(outcome: Outcome) -> Iterator[str]:

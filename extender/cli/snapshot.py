@@ -13,7 +13,7 @@ def snapshot(kubeconfig: options.Kubeconfig = None) -> None:
     """
     import asyncio
 
-    from extender.service.survey import take_snapshot
+    from extender.whatif.survey import take_snapshot
 
     with one_line_errors():
         typer.echo(asyncio.run(take_snapshot(kubeconfig)), nl=False)

@@ -6,12 +6,12 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from extender.service.scheduler import Scheduler
 from extender.web.guard import Guard
 from extender.web.probes import add_probes
 from extender.web.replies import error_response
 from extender.web.status import add_status_page
 from extender.web.verbs import add_verbs
+from extender.webhook.scheduler import Scheduler
 
 # 5,000 whole nodes, each with its 50 images and managedFields, come to about 100 MiB.
 MAX_BODY_BYTES = 256 * 2**20

@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, Metric, ProcessCollector, gen
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import CollectorRegistry
 
-from extender.service.scheduler import Scheduler
+from extender.webhook.scheduler import Scheduler
 
 
 def add_probes(app: FastAPI, scheduler: Scheduler) -> None:

@@ -11,12 +11,12 @@ from fastapi import FastAPI, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from extender.engine.explanation import Explainer
 from extender.model.pod import Pod
+from extender.pacing import paced
 from extender.rules.contract import RuleError
-from extender.service.pacing import paced
-from extender.service.scheduler import Mode, Scheduler
 from extender.web.status_map import HeatMap
+from extender.webhook.scheduler import Mode, Scheduler
+from extender.whatif.explanation import Explainer
 
 T = TypeVar("T")
 

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 
 from extender.cache.nodes import NodeState
-from extender.engine.usage import requested
 from extender.model.affinity import BETA_ZONE, ZONE
+from extender.whatif.usage import requested
 
 LEVELS = ("under 20%", "20%", "40%", "60%", "80%", "95% or more")
 _THRESHOLDS = (20, 40, 60, 80, 95)

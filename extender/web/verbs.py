@@ -12,13 +12,13 @@ import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
 
+from extender.actions.backend import Failure
 from extender.model.fields import FieldError
-from extender.service.backend import Failure
-from extender.service.scheduler import Filtered, Mode, Scheduler
 from extender.web import wire
 from extender.web.decoding import BadBody, decode_bind, decode_call, decode_preemption
 from extender.web.openapi import describe
 from extender.web.replies import error_response, json_response
+from extender.webhook.scheduler import Filtered, Mode, Scheduler
 
 # Routes are tried in order, and decide mode has the least time to spare.
 PREFIXES = {Mode.DECIDE: "/decide", Mode.ADVISE: ""}

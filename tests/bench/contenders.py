@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from extender.config.scheduler_config import DEFAULT_SCHEDULER
+from extender.install.scheduler_config import DEFAULT_SCHEDULER
 from tests.live.extender import Extender, printed_config
 from tests.live.process import Process, free_port
 

@@ -10,11 +10,11 @@ import time
 from collections import Counter
 
 from extender import priority
-from extender.config.plugins import load_plugins, register, rules_among
 from extender.engine.pipeline import Engine
 from extender.engine.spec import RuleChoice
 from extender.gpu.cards import COUNT, MEMORY, PREFIX
 from extender.model.pod import parse_pod
+from extender.policy.plugins import load_plugins, register, rules_among
 from tests import builders as b
 from tests.bench.alibaba import CARD, read_nodes, read_pods
 

@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 
 import orjson
 
-from extender.config.scheduler_config import DEFAULT_SCHEDULER
+from extender.install.scheduler_config import DEFAULT_SCHEDULER
 
 PREFIX = "/registry/pods/"
 TRANSACTION = 100

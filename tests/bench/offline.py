@@ -9,7 +9,7 @@ from pathlib import Path
 
 import orjson
 
-from extender.config.trimming import trim
+from extender.feed.trimming import trim
 from tests import builders as b
 from tests.bench import cluster
 

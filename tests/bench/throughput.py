@@ -11,7 +11,7 @@ from pathlib import Path
 
 import orjson
 
-from extender.config.scheduler_config import DEFAULT_SCHEDULER
+from extender.install.scheduler_config import DEFAULT_SCHEDULER
 from tests.bench import chart, report
 from tests.bench.contenders import CONTENDERS, resident_mebibytes, running
 from tests.bench.scenarios import HEADLINE, PLANS, generated, traced

@@ -8,10 +8,10 @@ import statistics
 import time
 
 from extender import predicate, priority
-from extender.config.plugins import register, rules_among
 from extender.engine.pipeline import Engine
 from extender.engine.registry import Registry
 from extender.model.pod import parse_pod
+from extender.policy.plugins import register, rules_among
 from tests import builders as b
 
 DECISIONS = 500

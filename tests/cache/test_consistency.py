@@ -5,13 +5,13 @@ import random
 import pytest
 
 from extender.cache import equivalence, pod_counts
-from extender.cache.ledger import Ledger
 from extender.engine import builtin
 from extender.engine.pipeline import Engine
 from extender.engine.spec import RuleChoice
+from extender.feed.stores import stores_for
+from extender.ledger.ledger import Ledger
 from extender.model.node import parse_node
 from extender.model.pod import parse_pod
-from extender.service.stores import stores_for
 from tests import builders as b
 
 POLICY = b.policy_of(

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from extender.engine.explanation import explain as explain_pod
 from extender.model.pod import parse_pod
 from extender.rules.predicates.pod_affinity import REASON_EXISTING
+from extender.whatif.explanation import explain as explain_pod
 from tests import builders as b
 from tests.cli.asking import ask, run, save, with_port, workload
 

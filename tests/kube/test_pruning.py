@@ -4,7 +4,7 @@ import orjson
 import pytest
 
 from extender.cache.cluster import Cluster
-from extender.config.trimming import SHAPES
+from extender.feed.trimming import SHAPES
 from extender.kube.pruning import UNDECODABLE, decoder
 from extender.model.node import parse_node
 from extender.model.pod import parse_pod

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import orjson
 import pytest
 
-from extender.config.trimming import SHAPES
+from extender.feed.trimming import SHAPES
 from extender.kube import watch
 from extender.kube.client import Page
 from extender.kube.errors import ApiError, Unreachable

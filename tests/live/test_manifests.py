@@ -12,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from extender.cli.main import app
-from extender.service.doctor.access import Right, needed_rights
+from extender.install.doctor.access import Right, needed_rights
 from tests import builders as b
 from tests.live.api import Refused
 from tests.live.extender import node_of, refusal, running, settled

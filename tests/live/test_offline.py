@@ -6,14 +6,14 @@ from copy import deepcopy
 import orjson
 import pytest
 
-from extender.config.admission import ADMISSION_KINDS, Admission
-from extender.config.trimming import SHAPES
-from extender.config.workloads import Expansion
+from extender.feed.snapshot import load_snapshot
+from extender.feed.trimming import SHAPES
 from extender.kube import client
 from extender.kube.resources import RESOURCES
 from extender.model.fields import FieldError
 from extender.model.pod import parse_pod
-from extender.service.snapshot import load_snapshot
+from extender.whatif.admission import ADMISSION_KINDS, Admission
+from extender.whatif.workloads import Expansion
 from tests import builders as b
 from tests.cli.asking import owned_by, run, save, workload
 from tests.cli.defaulted import CLUSTER, PODS, REFUSED
@@ -44,7 +44,7 @@ def test_a_manifest_becomes_the_pod_and_the_claim_that_the_api_server_makes(plan
     for obj in [*CLUSTER, *classes, b.node("a")]:
         plane.create(obj)
     admission = Admission()
-    load_snapshot(take_snapshot(plane, tmp_path / "snapshot.json"), admission)
+    load_snapshot(take_snapshot(plane, tmp_path / "snapshot.json"), admission.learn)
 
     def dry_run(obj):
         path = plane.path(obj["kind"], None, obj["metadata"]["namespace"])

@@ -9,9 +9,9 @@ import pytest
 from extender.engine import builtin
 from extender.engine.pipeline import Engine
 from extender.engine.preemption import best_candidate
+from extender.feed.stores import stores_for
 from extender.model.fields import FieldError
 from extender.model.pod import parse_pod
-from extender.service.stores import stores_for
 from tests import builders as b
 from tests.live.differential.random_cluster import random_cluster
 

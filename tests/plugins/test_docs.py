@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from extender.cli.options import DEFAULT_PROVIDER, chosen_policy
-from extender.config.documents import read_objects
+from extender.documents.reading import read_objects
 from extender.engine.pipeline import Engine
 from extender.testing import Cluster, node, pod
 from tests import builders as b

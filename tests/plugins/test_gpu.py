@@ -4,13 +4,13 @@ from collections import Counter
 
 import pytest
 
-from extender.config.plugins import load_plugins
 from extender.engine.pipeline import Engine
 from extender.engine.preemption import best_candidate
 from extender.gpu import SharedGpuFits, SharedGpuPacking
 from extender.gpu.cards import COUNT, MEMORY, PREFIX
 from extender.gpu.fit import REASON_NO_CARDS, REASON_NO_ROOM, REASON_NO_WHOLE_CARDS
 from extender.model.pod import parse_pod
+from extender.policy.plugins import load_plugins
 from extender.testing import Cluster, node, pod
 from tests import builders as b
 

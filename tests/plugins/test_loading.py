@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from extender.cli.main import app
 from extender.cli.options import DEFAULT_PROVIDER, chosen_policy
-from extender.config.errors import InputError
+from extender.documents.errors import InputError
 from extender.engine.pipeline import Engine
 from tests import builders as b
 

@@ -6,10 +6,10 @@ import pytest
 from structlog.testing import capture_logs
 
 from extender import outside_data
-from extender.cache.ledger import Ledger
-from extender.config.errors import InputError
-from extender.service.outside_data import BackendWithData, Refresher
-from extender.service.snapshot import SnapshotBackend
+from extender.actions.snapshot_backend import SnapshotBackend
+from extender.documents.errors import InputError
+from extender.feed.outside_data import BackendWithData, Refresher
+from extender.ledger.ledger import Ledger
 
 
 async def until(condition):

@@ -5,9 +5,9 @@ import asyncio
 import httpx
 import orjson
 
-from extender.service.scheduler import Scheduler
-from extender.service.snapshot import SnapshotBackend
+from extender.actions.snapshot_backend import SnapshotBackend
 from extender.web.app import create_app
+from extender.webhook.scheduler import Scheduler
 from tests import builders as b
 
 JSON = {"Content-Type": "application/json"}

@@ -1,0 +1,41 @@
+"""A cluster read from a file."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from extender.documents.errors import InputError
+from extender.documents.reading import Located, collector_paused, is_built_in, read_objects
+from extender.feed.stores import stores_for
+from extender.ledger.ledger import Ledger
+from extender.model.fields import Json
+
+Learn = Callable[[Json], None]
+
+
+def refuse_two_sources(kubeconfig: Path | None, snapshot: Path | None) -> None:
+    if kubeconfig and snapshot:
+        raise InputError("give --kubeconfig or --snapshot, not both")
+
+
+def load_snapshot(path: Path, learn: Learn | None = None) -> Ledger:
+    ledger = Ledger()
+    with collector_paused():
+        load_objects(ledger, read_objects(path), learn)
+    if not ledger.cluster.nodes.present:
+        raise InputError(
+            "holds no nodes; save them too: kubectl get nodes,pods -A -o json", str(path)
+        )
+    return ledger
+
+
+def load_objects(ledger: Ledger, objects: Iterable[Located], learn: Learn | None = None) -> None:
+    """Store the objects of the kinds that scheduling reads, and show `learn` every one."""
+    stores = stores_for(ledger)
+    for located in objects:
+        obj, kind = located.data, located.data["kind"]
+        if is_built_in(obj):
+            with located.blamed():
+                if kind in stores:
+                    stores[kind].load(obj)
+                if learn:
+                    learn(obj)

@@ -1,0 +1,1 @@
+"""Registering with kube-scheduler, and checking an installation."""

@@ -1,0 +1,94 @@
+"""Finds a scheduler's pod, and the configuration that it mounts from a ConfigMap."""
+
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import NamedTuple
+from urllib.parse import quote
+
+from extender.documents.errors import InputError
+from extender.documents.reading import parse_documents
+from extender.install.doctor.access import Account
+from extender.install.doctor.setup import Setup, parse_setup
+from extender.install.scheduler_config import DEFAULT_SCHEDULER
+from extender.kube.client import KubeClient
+from extender.kube.errors import ApiError
+from extender.kube.resources import RESOURCES, Json
+
+
+class Found(NamedTuple):
+    setup: Setup
+    account: Account | None
+    """The pod's service account, if the extender runs there too."""
+
+
+async def find_scheduler(client: KubeClient, scheduler_name: str) -> Found | None:
+    """During a rollout, the newest pod's. Raises ApiError if we may not look."""
+    candidates: list[tuple[Json, Json]] = []
+
+    def consider(pod: Json) -> None:
+        for container in pod["spec"]["containers"]:
+            if any("kube-scheduler" in word for word in _words(container)):
+                candidates.append((pod, container))
+
+    await client.list_each(RESOURCES["Pod"], consider, candidates.clear)
+    candidates.sort(key=lambda each: each[0]["metadata"]["creationTimestamp"], reverse=True)
+    refusal = None
+    for pod, container in candidates:
+        try:
+            setup = await _mounted_setup(client, pod, container)
+        except ApiError as error:  # It may be some other scheduler's.
+            refusal = error if error.status == 403 else refusal
+            continue
+        if setup and scheduler_name in _names(setup, container):
+            return Found(setup, _account(pod))
+    if refusal:
+        raise refusal
+    return None
+
+
+def _names(setup: Setup, container: Json) -> list[str]:
+    if setup.kind == "Policy":
+        return [_flag(container, "--scheduler-name") or DEFAULT_SCHEDULER]
+    return list(setup.by_name)
+
+
+async def _mounted_setup(client: KubeClient, pod: Json, container: Json) -> Setup | None:
+    path = _flag(container, "--policy-config-file") or _flag(container, "--config")
+    if not path or not (place := _config_map_key(pod, container, PurePosixPath(path))):
+        return None
+    namespace, (name, key) = pod["metadata"]["namespace"], place
+    config_map = await client.request(
+        "GET", f"/api/v1/namespaces/{namespace}/configmaps/{quote(name, safe='')}"
+    )
+    source = f"ConfigMap {namespace}/{name}"
+    with suppress(InputError):  # Not a scheduler's file, or not one that it could start with.
+        text = config_map.get("data", {}).get(key, "")
+        return parse_setup(parse_documents(text.encode(), source), source)
+    return None
+
+
+def _config_map_key(pod: Json, container: Json, path: PurePosixPath) -> tuple[str, str] | None:
+    volumes = {volume["name"]: volume.get("configMap") for volume in pod["spec"].get("volumes", [])}
+    for mount in container.get("volumeMounts", []):
+        if path.is_relative_to(mount["mountPath"]) and (source := volumes.get(mount["name"])):
+            file = str(mount.get("subPath", "") / path.relative_to(mount["mountPath"]))
+            keys = {item["path"]: item["key"] for item in source.get("items", [])}
+            return source["name"], keys.get(file, file)
+    return None
+
+
+def _account(pod: Json) -> Account | None:
+    spec = pod["spec"]
+    for container in spec.get("initContainers", []) + spec["containers"]:
+        if "serve" in _words(container) and not _flag(container, "--kubeconfig"):
+            return Account(pod["metadata"]["namespace"], spec.get("serviceAccountName", "default"))
+    return None
+
+
+def _words(container: Json) -> list[str]:
+    return [container.get("image", ""), *container.get("command", []), *container.get("args", [])]
+
+
+def _flag(container: Json, name: str) -> str | None:
+    words = [part for word in _words(container) for part in word.split("=", 1)]
+    return words[words.index(name) + 1] if name in words[:-1] else None

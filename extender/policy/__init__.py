@@ -1,0 +1,1 @@
+"""Chooses and loads rules."""

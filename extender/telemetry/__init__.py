@@ -1,0 +1,1 @@
+"""What the service counts and remembers, for people to look at."""

@@ -1,0 +1,1 @@
+"""Questions about a cluster that change nothing: explain and simulate."""

@@ -1,0 +1,119 @@
+"""Which one constraint, if it were given up, would open how many nodes to a pod."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from heapq import nlargest
+from typing import Any, TypeVar
+
+from extender.cache.cluster import Cluster
+from extender.cache.nodeset import NodeSet, union, without
+from extender.engine.pipeline import Engine
+from extender.engine.verdict import Rejection
+from extender.model.frozen import FrozenMap
+from extender.model.node import POD_SLOTS
+from extender.model.pod import Pod
+from extender.model.taints import CORDON, Taint, Toleration
+from extender.rules.contract import RuleError
+from extender.rules.predicates import (
+    host_ports,
+    node_selector,
+    pod_affinity,
+    spread,
+    taints,
+    unschedulable,
+)
+from extender.whatif.near_misses import short_resource, spell_taint
+from extender.whatif.usage import free, spell
+
+T = TypeVar("T")
+
+MAX_TAINTS = 10  # An autoscaler can give each node a taint of its own.
+
+
+@dataclass(frozen=True)
+class Relaxation:
+    change: str
+    opens: int
+
+
+def relaxations(engine: Engine, pod: Pod, rejections: list[Rejection]) -> Iterator[Relaxation]:
+    """Each change that is worth a try, for a pod that fits nowhere. Some will open no node."""
+    tried = set()
+    for rejection in rejections:
+        variants = dict(_variants(pod, rejection, engine.cluster))
+        for change, variant in variants.items():
+            if change not in tried:
+                tried.add(change)
+                opened = _feasible(engine, variant)
+                resource = short_resource(pod, rejection)
+                if resource and opened:
+                    change = _smaller_request(resource, opened, engine.cluster) or change
+                yield Relaxation(change, opened.bit_count())
+        if not variants:  # Nothing in the pod to change: count the nodes with no other fault.
+            others = union(other.nodes for other in rejections if other is not rejection)
+            change = f"waive {rejection.rule}: {rejection.reason}"
+            yield Relaxation(change, without(rejection.nodes, others).bit_count())
+
+
+def _feasible(engine: Engine, pod: Pod) -> NodeSet:
+    try:
+        return engine.filter(pod, engine.cluster.nodes.present).feasible
+    except RuleError:  # The changed pod could not be scheduled either.
+        return 0
+
+
+def _smaller_request(resource: str, opened: NodeSet, cluster: Cluster) -> str | None:
+    if most := max(free(node, resource) for node in cluster.nodes.states(opened)):
+        return f"request less {resource} (the first node opens at {spell(resource, most)})"
+    return None
+
+
+def _variants(pod: Pod, rejection: Rejection, cluster: Cluster) -> Iterator[tuple[str, Pod]]:
+    """The pod without each of the constraints that may be behind a rejection."""
+    spec, affinity = pod.spec, pod.spec.affinity
+
+    def changed(**fields: Any) -> Pod:
+        return pod._replace(spec=spec._replace(**fields))
+
+    def tolerating(taint: Taint) -> tuple[str, Pod]:
+        toleration = Toleration(taint.key, "Equal", taint.value, taint.effect)
+        change = "uncordon" if taint == CORDON else f"tolerate {spell_taint(taint)}"
+        return change, changed(tolerations=(*spec.tolerations, toleration))
+
+    if (resource := short_resource(pod, rejection)) and resource != POD_SLOTS:
+        demand = spec.demand._replace(requests=FrozenMap(pod.requests | {resource: 0}))
+        yield f"request no {resource}", changed(demand=demand)
+    match rejection.reason:
+        case unschedulable.REASON:
+            yield tolerating(CORDON)
+        case taints.REASON:
+            reach = {
+                t: (n & rejection.nodes).bit_count() for t, n in cluster.nodes.by_taint.items()
+            }
+            yield from map(tolerating, nlargest(MAX_TAINTS, reach, key=reach.__getitem__))
+        case node_selector.REASON | node_selector.REASON_NOT_NAMED:
+            for key, value in spec.node_selector.items():
+                rest = FrozenMap(pair for pair in spec.node_selector.items() if pair[0] != key)
+                yield f"drop nodeSelector {key}={value}", changed(node_selector=rest)
+            if affinity.required_nodes is not None:
+                anywhere = affinity._replace(required_nodes=None)
+                yield "drop the required node affinity", changed(affinity=anywhere)
+        case host_ports.REASON:
+            for port, ports in _each_left_out(spec.host_ports):
+                yield f"drop hostPort {port.port}/{port.protocol}", changed(host_ports=ports)
+        case spread.REASON | spread.REASON_MISSING_LABEL:
+            for constraint, spreads in _each_left_out(spec.spreads):
+                yield f"drop the spread over {constraint.topology_key}", changed(spreads=spreads)
+        case pod_affinity.REASON_AFFINITY:
+            for number, (term, terms) in enumerate(_each_left_out(affinity.required_pods), 1):
+                change = f"drop pod affinity term {number} ({term.topology_key})"
+                yield change, changed(affinity=affinity._replace(required_pods=terms))
+        case pod_affinity.REASON_ANTI_AFFINITY:
+            for number, (term, terms) in enumerate(_each_left_out(affinity.forbidden_pods), 1):
+                change = f"drop pod anti-affinity term {number} ({term.topology_key})"
+                yield change, changed(affinity=affinity._replace(forbidden_pods=terms))
+
+
+def _each_left_out(items: tuple[T, ...]) -> Iterator[tuple[T, tuple[T, ...]]]:
+    for position, item in enumerate(items):
+        yield item, items[:position] + items[position + 1 :]

@@ -1,0 +1,71 @@
+"""One look at a cluster, for commands that answer a question and exit. It only reads."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import orjson
+
+from extender.actions.api_backend import ALWAYS_WATCHED
+from extender.engine.policy import Policy
+from extender.feed.outside_data import Refresher
+from extender.feed.snapshot import load_snapshot, refuse_two_sources
+from extender.feed.stores import stores_for
+from extender.feed.trimming import SHAPES, trim
+from extender.kube.client import KubeClient
+from extender.kube.credentials import load_credentials
+from extender.kube.resources import RESOURCES
+from extender.ledger.ledger import Ledger
+from extender.model.fields import Json
+from extender.whatif.admission import ADMISSION_KINDS, Admission
+
+T = TypeVar("T")
+
+
+async def survey(
+    kubeconfig: Path | None, snapshot: Path | None, policy: Policy, admission: Admission | None
+) -> Ledger:
+    """What the policy reads, outside data included. `admission` learns the cluster's defaults."""
+    refuse_two_sources(kubeconfig, snapshot)
+    if snapshot:
+        ledger = load_snapshot(snapshot, admission.learn if admission else None)
+        await Refresher(policy.outside_data, ledger, None).run_once()
+        return ledger
+    ledger = Ledger()
+    stores = stores_for(ledger)
+    async with _connected(kubeconfig) as client:
+        for kind in sorted(ALWAYS_WATCHED | policy.kinds):
+            store = stores[kind]
+            await client.list_each(RESOURCES[kind], store.put, store.begin_list, SHAPES[kind])
+            store.end_list()
+        if admission:
+            for kind in sorted(ADMISSION_KINDS):
+                for obj in await _converted(client, kind, dict):
+                    admission.learn(obj)
+        await Refresher(policy.outside_data, ledger, client).run_once()
+    return ledger
+
+
+async def take_snapshot(kubeconfig: Path | None) -> bytes:
+    """A List in JSON, with one trimmed object a line."""
+    lines = []
+    async with _connected(kubeconfig) as client:
+        for kind in SHAPES:
+            lines += await _converted(client, kind, lambda obj: orjson.dumps(trim(obj)))
+    return b'{"apiVersion":"v1","kind":"List","items":[\n%s\n]}\n' % b",\n".join(lines)
+
+
+@asynccontextmanager
+async def _connected(kubeconfig: Path | None) -> AsyncIterator[KubeClient]:
+    async with KubeClient(await load_credentials(kubeconfig)) as client:
+        await client.version()  # Its errors say best what is wrong with the address or credentials.
+        yield client
+
+
+async def _converted(client: KubeClient, kind: str, convert: Callable[[Json], T]) -> list[T]:
+    found: list[T] = []
+    await client.list_each(
+        RESOURCES[kind], lambda obj: found.append(convert(obj)), found.clear, SHAPES[kind]
+    )
+    return found

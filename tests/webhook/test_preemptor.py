@@ -1,0 +1,183 @@
+import pytest
+
+from extender.actions import preemptor
+from extender.actions.backend import Failure
+from extender.kube.errors import ApiError
+from extender.ledger import nominations
+from extender.model.pod import parse_pod
+from extender.webhook.scheduler import Mode
+from tests import builders as b
+from tests.webhook.support import Rig, in_event_loop
+
+URGENT = b.pod("urgent", cpu=4, priority=100)
+LEAVING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+
+
+def full_cluster(*more):
+    placed = [b.pod("low", cpu=4, on="a", priority=1), b.pod("mid", cpu=4, on="b", priority=2)]
+    return Rig(b.node("a"), b.node("b"), *placed, URGENT, *more)
+
+
+def nominated_to(node):
+    return URGENT | {"status": {"nominatedNodeName": node}}
+
+
+def review(rig, pod=URGENT, **proposed):
+    uids = {node: [f"default/{name}" for name in names] for node, names in proposed.items()}
+    accepted = rig.scheduler.preempt(parse_pod(pod), uids)
+    return {
+        node: ([uid.removeprefix("default/") for uid in uids], violations)
+        for node, (uids, violations) in accepted.items()
+    }
+
+
+@in_event_loop
+async def test_no_new_victims_until_the_watch_shows_the_old_ones_gone(clock):
+    rig = full_cluster()
+    for _ in range(3):
+        assert not (await rig.filter(URGENT)).names
+    rig.see(b.pod("low", cpu=4, on="a", priority=1, meta=LEAVING))
+    clock.now += 10 * nominations.PATIENCE
+    rig.ledger.expire(clock.now)
+    assert not (await rig.filter(URGENT)).names
+    assert rig.written("evict") == [("low",)]
+
+    rig.ledger.remove_pod("default/low")
+    assert not (await rig.filter(b.pod("equal", cpu=1, priority=100), names=["a"])).names
+    assert (await rig.filter(URGENT)).names == ["a"]
+
+
+@in_event_loop
+async def test_a_higher_priority_may_take_the_room_and_the_pod_then_preempts_afresh():
+    rig = full_cluster()
+    await rig.filter(URGENT)
+    rig.ledger.remove_pod("default/low")
+    assert (await rig.filter(b.pod("top", cpu=4, priority=101))).names == ["a"]
+    await rig.filter(nominated_to("a"), names=["a"])
+    await rig.filter(nominated_to("a"))
+    assert rig.written("evict") == [("low",), ("mid",)]
+    assert rig.written("nominate")[-1] == ("urgent", "b")
+
+
+@in_event_loop
+async def test_the_try_of_the_nominated_node_alone_evicts_nothing_while_another_node_is_free():
+    rig = full_cluster(b.node("free"))
+    assert not (await rig.filter(nominated_to("a"), names=["a"])).names
+    assert (await rig.filter(nominated_to("a"))).names == ["free"]
+    assert rig.written("evict") == []
+
+
+@in_event_loop
+async def test_a_nomination_that_leads_nowhere_is_withdrawn():
+    rig = Rig(b.node("a"), b.node("b", cpu=1), b.pod("top", cpu=1, on="a", priority=101))
+    rig.see(nominated_to("a"))
+    assert not (await rig.filter(b.pod("small", cpu=2))).names
+    await rig.filter(nominated_to("a"))
+    assert rig.written("nominate") == [("urgent", "")]
+    assert (await rig.filter(b.pod("small", cpu=2))).names == ["a"]
+
+
+@in_event_loop
+async def test_lower_nominees_of_the_node_lose_their_nomination():
+    rig = full_cluster(b.pod("hopeful", cpu=4, priority=50, status={"nominatedNodeName": "a"}))
+    await rig.filter(URGENT)
+    assert set(rig.written("nominate")) == {("urgent", "a"), ("hopeful", "")}
+    assert list(rig.ledger.cluster.nominees) == ["default/urgent"]
+
+
+@in_event_loop
+async def test_nothing_is_evicted_for_policy_never_or_while_a_node_is_unknown():
+    never = b.pod("never", cpu=4, priority=100, preemptionPolicy="Never")
+    rig = full_cluster(never)
+    await rig.filter(never)
+    await rig.filter(URGENT, names=["a", "b", "new"])
+    assert review(rig, never, a=["low"]) == {}
+    assert rig.backend.writes == []
+
+
+@in_event_loop
+async def test_a_victim_that_is_only_reserved_is_not_bound_afterwards():
+    rig = Rig(b.node("a"), b.node("b"), URGENT)
+    low = b.pod("low", cpu=4)
+    await rig.filter(low, names=["a"])
+    await rig.filter(URGENT, names=["a"])
+    with pytest.raises(Failure, match="being preempted"):
+        await rig.bind("low", "a")
+    with pytest.raises(Failure, match="being preempted"):
+        await rig.filter(low)
+    assert (rig.written("evict"), rig.written("bind")) == ([("low",)], [])
+
+
+@in_event_loop
+async def test_an_eviction_that_keeps_failing_is_given_up_and_tried_afresh(monkeypatch):
+    monkeypatch.setattr(preemptor, "EVICTION_RETRY_DELAYS", (0, 0))
+    rig = full_cluster()
+    rig.backend.faults["evict", "low"] = ApiError(500, "broken")
+    await rig.filter(URGENT)
+    assert rig.written("evict") == []
+    rig.backend.faults.clear()
+    await rig.filter(URGENT)
+    assert rig.written("evict") == [("low",)]
+
+
+@pytest.mark.parametrize(
+    ("owner", "victim_meta", "evicted"),
+    [
+        ("default/urgent", LEAVING, []),
+        ("default/urgent", {}, [("low",)]),
+        ("copied", LEAVING, [("low",)]),
+    ],
+    ids=["victim leaving", "stopped before evicting", "another pod's annotation"],
+)
+@in_event_loop
+async def test_after_a_restart_the_annotation_says_whether_to_wait(owner, victim_meta, evicted):
+    annotations = {nominations.ANNOTATION: f"{owner} b default/mid"}
+    pod = b.pod("urgent", cpu=4, priority=100, meta={"annotations": annotations})
+    rig = full_cluster(pod, b.pod("mid", cpu=4, on="b", priority=2, meta=victim_meta))
+    await rig.filter(pod)
+    assert rig.written("evict") == evicted
+
+
+def test_the_preempt_verb_drops_nodes_adds_victims_and_recounts_budgets():
+    rig = Rig(
+        *(b.node(name) for name in ("as-is", "needs-more", "hopeless", "no-victims")),
+        b.pod("p1", cpu=4, on="as-is", labels={"app": "db"}),
+        b.pod("p2", cpu=4, on="needs-more"),
+        b.pod("enemy", on="needs-more", priority=5, labels={"app": "enemy"}),
+        b.pod("bystander", on="needs-more"),
+        b.pod("p3", cpu=4, on="hopeless"),
+        b.pod("strong-enemy", on="hopeless", priority=100, labels={"app": "enemy"}),
+        b.budget("db", {"app": "db"}),
+    )
+    pod = b.pod("urgent", cpu=4, priority=100, affinity=b.away_from(b.term({"app": "enemy"})))
+    proposed = {"as-is": ["p1"], "needs-more": ["p2"], "hopeless": ["p3"], "no-victims": []}
+    assert review(rig, pod, unknown=["p4"], **proposed) == {
+        "as-is": (["p1"], 1),
+        "needs-more": (["enemy", "p2"], 0),
+    }
+    assert len(rig.ledger.cluster.pods) == 6
+
+
+@in_event_loop
+async def test_advise_gives_no_second_set_of_victims_and_keeps_the_nominated_node_resolvable():
+    rig = full_cluster()
+    both = {"a": (["low"], 0), "b": (["mid"], 0)}
+    assert review(rig, a=["low"], b=["mid"]) == both
+    assert review(rig, a=["low"], b=["mid"]) == both
+
+    # The scheduler evicted on a, and has seen the victim go. We have not.
+    filtered = await rig.filter(nominated_to("a"), Mode.ADVISE)
+    assert (list(filtered.failed), list(filtered.unresolvable)) == (["a", "b"], ["b"])
+    assert review(rig, nominated_to("a"), b=["mid"]) == {}
+
+    rig.ledger.remove_pod("default/low")
+    assert not (await rig.filter(b.pod("small", cpu=1), Mode.ADVISE)).names
+    assert (await rig.filter(URGENT, Mode.ADVISE)).names == ["a"]
+
+
+def test_victims_that_the_scheduler_never_evicts_are_not_awaited_for_ever(clock):
+    rig = full_cluster()
+    review(rig, a=["low"])
+    assert review(rig, b=["mid"]) == {}
+    clock.now += nominations.PATIENCE
+    assert review(rig, b=["mid"]) == {"b": (["mid"], 0)}
