@@ -5,6 +5,7 @@ from itertools import count
 from typing import Any
 
 from extender.engine.builtin import DEFAULT_PREDICATES
+from extender.engine.decision import Placement
 from extender.engine.pipeline import Engine
 from extender.engine.policy import build_policy, unknown
 from extender.engine.preemption import best_candidate
@@ -99,13 +100,12 @@ class Cluster:
         """Put the pod on the best node. The result has `node_name` and the rules' annotations."""
         if pod.uid in self._ledger.cluster.pods:
             raise ValueError(f"there is already a pod named {pod.full_name}")
-        feasible = self._engine.filter(pod, self._nodes.present).feasible
-        if not feasible:
+        decision = self._engine.decide(pod, self._nodes.present)
+        if not isinstance(decision, Placement):
             return None
-        best = self._engine.best(pod, feasible)
-        placed = pod.on(best.name, self._engine.annotations(pod, best))
-        self._ledger.observe_pod(placed)
-        return placed
+        self._ledger.observe_pod(decision.placed)
+        self._engine.committed(decision.placed)
+        return decision.placed
 
     def victims(self, pod: Pod) -> list[str]:
         """The names of the pods that preemption would evict for this one."""

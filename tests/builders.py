@@ -2,12 +2,13 @@
 
 import orjson
 
+from extender.engine.decision import Placement
 from extender.engine.pipeline import Engine
 from extender.engine.policy import build_policy
 from extender.engine.registry import Registry
 from extender.engine.spec import PolicySpec, RuleChoice
+from extender.feed.kinds import KINDS
 from extender.feed.stores import stores_for
-from extender.feed.trimming import SHAPES
 from extender.kube.pruning import decoder
 from extender.ledger.ledger import Ledger
 from extender.model.pod import parse_pod
@@ -149,11 +150,11 @@ def priority_class(value, **fields):
     return thing("scheduling.k8s.io/v1", "PriorityClass", f"p{value}", value=value, **fields)
 
 
-_DECODERS = {kind: decoder(shape) for kind, shape in SHAPES.items()}
+_DECODERS = {name: decoder(kind.fields) for name, kind in KINDS.items()}
 
 
 def ledger_of(*objects):
-    """Each is pruned as a watch prunes it, so a rule's tests fail if SHAPES lacks its field."""
+    """Each is pruned as a watch prunes it, so a rule's tests fail if KINDS lacks its field."""
     ledger = Ledger()
     stores = stores_for(ledger)
     for obj in objects:
@@ -192,3 +193,13 @@ def totals(engine, raw_pod):
     nodes = engine.cluster.nodes
     scores = engine.totals(parse_pod(raw_pod), nodes.present)
     return {state.name: scores.at(state.index) for state in nodes.states(nodes.present)}
+
+
+def place(engine, pod, nodes=None):
+    """Decide, and put the pod on its node. Gives the node's name, or None if none fits."""
+    decision = engine.decide(pod, engine.cluster.nodes.present if nodes is None else nodes)
+    if not isinstance(decision, Placement):
+        return None
+    engine.cluster.set_pod(pod.uid, decision.placed)
+    engine.committed(decision.placed)
+    return decision.node

@@ -1,47 +1,21 @@
 """A real cluster, behind its API server."""
 
-import asyncio
-import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from extender.engine.policy import Policy
-from extender.feed.stores import stores_for
-from extender.feed.trimming import SHAPES
 from extender.kube.client import KubeClient
 from extender.kube.errors import ApiError, KubeError
-from extender.kube.resources import RESOURCES
-from extender.kube.watch import Watcher
 from extender.ledger import nominations
-from extender.ledger.ledger import Ledger, Reservation
+from extender.ledger.ledger import Reservation
 from extender.model.fields import FieldError, Json
 from extender.model.pod import PREEMPTION_REASON, Pod, parse_pod
 
 WAKE_ANNOTATION = "kube-extender.io/woken-at"
-# Preemption reads budgets whatever the rules are.
-ALWAYS_WATCHED = frozenset(["Node", "Pod", "PodDisruptionBudget"])
 
 
 class ApiBackend:
-    def __init__(
-        self, client: KubeClient, ledger: Ledger, policy: Policy, max_watch_age: float
-    ) -> None:
+    def __init__(self, client: KubeClient) -> None:
         self._client = client
-        self._max_watch_age = max_watch_age
-        stores = stores_for(ledger)
-        kinds = sorted(ALWAYS_WATCHED | policy.kinds)
-        self.watchers = [Watcher(client, RESOURCES[k], stores[k], SHAPES[k]) for k in kinds]
-
-    async def feed(self) -> None:
-        await asyncio.gather(*(watcher.run() for watcher in self.watchers))
-
-    def unready_reason(self) -> str | None:
-        oldest = time.monotonic() - self._max_watch_age
-        for watcher in self.watchers:
-            if not watcher.synced or watcher.last_contact < oldest:
-                state = "has gone stale" if watcher.synced else "is not synced"
-                return f"the extender's cache {state}: waiting for {watcher.resource.plural}"
-        return None
 
     async def read_pod(self, namespace: str, name: str) -> Pod | None:
         raw = await self._client.get_pod(namespace, name)

@@ -1,9 +1,7 @@
 """What the service needs from a cluster, be it a real one or a snapshot."""
 
-from collections.abc import Sequence
 from typing import Protocol
 
-from extender.kube.watch import Watcher
 from extender.ledger.ledger import Reservation
 from extender.model.pod import Pod
 
@@ -14,15 +12,6 @@ class Failure(Exception):
 
 class Backend(Protocol):
     """Calls that reach the cluster raise KubeError when they fail."""
-
-    @property
-    def watchers(self) -> Sequence[Watcher]: ...
-
-    async def feed(self) -> None:
-        """Keep the ledger current, until cancelled."""
-
-    def unready_reason(self) -> str | None:
-        """Why the ledger cannot be trusted now, if it cannot."""
 
     async def read_pod(self, namespace: str, name: str) -> Pod | None: ...
 

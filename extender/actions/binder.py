@@ -8,6 +8,7 @@ from typing import NamedTuple
 from extender.actions.backend import Backend, Failure
 from extender.cache.nodes import NodeState
 from extender.engine.pipeline import Engine
+from extender.feed.feed import Feed
 from extender.kube.errors import ApiError, KubeError, Unreachable
 from extender.ledger.ledger import Ledger, Reservation, Stage
 from extender.model.meta import uid_or_name
@@ -39,9 +40,12 @@ class BindCall(NamedTuple):
 
 
 class Binder:
-    def __init__(self, ledger: Ledger, engine: Engine, backend: Backend, metrics: Metrics) -> None:
+    def __init__(
+        self, ledger: Ledger, engine: Engine, feed: Feed, backend: Backend, metrics: Metrics
+    ) -> None:
         self._ledger = ledger
         self._engine = engine
+        self._feed = feed
         self._backend = backend
         self._metrics = metrics
         self._filtered: OrderedDict[str, Pod] = OrderedDict()
@@ -57,6 +61,7 @@ class Binder:
         """Hold room for a pod, with the annotations that the rules choose for it."""
         with self._metrics.reserve_seconds.time():
             annotations = self._engine.annotations(pod, node)
+            self._engine.committed(pod.on(node.name, annotations))
             return self._ledger.reserve(pod, node.name, time.monotonic() + seconds, annotations)
 
     async def find_pod(self, call: BindCall) -> Pod:
@@ -116,7 +121,7 @@ class Binder:
         return (self._ledger.bound(pod.uid) or pod).node_name
 
     def _claim(self, pod: Pod, node: str, held: Reservation | None) -> Reservation:
-        objection = self._backend.unready_reason()
+        objection = self._feed.unready_reason()
         if self._ledger.nominations.is_victim(pod.uid):
             objection = f"pod {pod.full_name} is being preempted"
         if held and held.node == node and not held.disturbed and not objection:

@@ -9,8 +9,9 @@ import structlog
 
 from extender.actions.backend import Backend
 from extender.cache.nodeset import NodeSet
+from extender.engine.decision import Preemption
 from extender.engine.pipeline import Engine
-from extender.engine.preemption import Candidate, amend, best_candidate
+from extender.engine.preemption import amend, best_candidate
 from extender.kube.errors import KubeError
 from extender.ledger.ledger import Ledger
 from extender.ledger.nominations import PATIENCE, Nomination
@@ -91,7 +92,7 @@ class Preemptor:
             self._metrics.preemptions.labels("advise").inc()
         return accepted
 
-    def search(self, pod: Pod, nodes: NodeSet) -> Candidate | None:
+    def search(self, pod: Pod, nodes: NodeSet) -> Preemption | None:
         started = time.monotonic()
         candidate = best_candidate(self._engine, pod, nodes)
         now = time.monotonic()
@@ -125,7 +126,7 @@ class Preemptor:
                 accepted[name] = Victims(uids, candidate.budget_violations)
         return accepted
 
-    async def _carry_out(self, nomination: Nomination, candidate: Candidate) -> None:
+    async def _carry_out(self, nomination: Nomination, candidate: Preemption) -> None:
         pod = nomination.pod
         evicted: list[str] = []
         try:

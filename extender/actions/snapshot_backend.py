@@ -5,16 +5,8 @@ from extender.model.pod import Pod
 
 
 class SnapshotBackend:
-    watchers = ()
-
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-
-    async def feed(self) -> None:
-        """Nothing changes but through us."""
-
-    def unready_reason(self) -> str | None:
-        return None
 
     async def read_pod(self, namespace: str, name: str) -> Pod | None:
         pending = self._ledger.pending.values()

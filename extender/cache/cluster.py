@@ -1,5 +1,6 @@
 """Everything that rules read: nodes, the pods placed on them, and the other kinds."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,10 +13,12 @@ from extender.cache.numbers import ZERO, NodeNumbers, tally
 from extender.cache.placed_terms import PlacedTerm, PlacedTerms
 from extender.cache.pod_counts import PodCounts
 from extender.cache.tables import SelectorTable, Table
-from extender.model import groups, storage
+from extender.model.frozen import FrozenMap
+from extender.model.groups import Budget, Group
 from extender.model.meta import Key
 from extender.model.node import Node
 from extender.model.pod import Pod
+from extender.model.storage import Attachment, Claim, CsiNode, StorageCapacity, StorageClass, Volume
 from extender.model.volumes import Disk
 
 
@@ -42,35 +45,23 @@ class Cluster:
         self.claim_users: dict[Key, set[str]] = {}
         self.unreadable_pods = ZERO
 
-        self.namespaces = Table(groups.parse_namespace_labels)
-        self.services = SelectorTable(groups.parse_map_group)
-        self.budgets = SelectorTable(groups.parse_budget)
-        self.claims = Table(storage.parse_claim, namespaced=True)
-        self.volumes = Table(storage.parse_volume, group_by=lambda v: v.claim or v.offering)
-        self.storage_classes = Table(storage.parse_storage_class)
-        self.csi_nodes = Table(storage.parse_csi_node)
-        self.reports_capacity = Table(storage.parse_reports_capacity)
-        self.capacities = Table(
-            storage.parse_storage_capacity, namespaced=True, group_by=lambda c: c.storage_class
+        tables: defaultdict[str, Table[Any]] = defaultdict(Table)
+        self.tables = tables
+        """The records of every other kind, by its name. Those below have indexes, or a type."""
+        self.services = tables["Service"] = SelectorTable[Group]()
+        self.budgets = tables["PodDisruptionBudget"] = SelectorTable[Budget]()
+        self.volumes = tables["PersistentVolume"] = Table[Volume](lambda v: v.claim or v.offering)
+        self.capacities = tables["CSIStorageCapacity"] = Table[StorageCapacity](
+            lambda c: c.storage_class
         )
-        self.attachments = Table(storage.parse_attachment, group_by=lambda a: a.node_name)
-        self.controllers = {
-            "ReplicationController": Table(groups.parse_map_group, namespaced=True),
-            "ReplicaSet": Table(groups.parse_selector_group, namespaced=True),
-            "StatefulSet": Table(groups.parse_selector_group, namespaced=True),
-        }
-        self.tables: dict[str, Table[Any]] = {
-            "Namespace": self.namespaces,
-            "Service": self.services,
-            "PodDisruptionBudget": self.budgets,
-            "PersistentVolumeClaim": self.claims,
-            "PersistentVolume": self.volumes,
-            "StorageClass": self.storage_classes,
-            "CSINode": self.csi_nodes,
-            "CSIDriver": self.reports_capacity,
-            "CSIStorageCapacity": self.capacities,
-            "VolumeAttachment": self.attachments,
-            **self.controllers,
+        self.attachments = tables["VolumeAttachment"] = Table[Attachment](lambda a: a.node_name)
+        self.namespaces: Table[FrozenMap[str]] = tables["Namespace"]
+        self.claims: Table[Claim] = tables["PersistentVolumeClaim"]
+        self.storage_classes: Table[StorageClass] = tables["StorageClass"]
+        self.csi_nodes: Table[CsiNode] = tables["CSINode"]
+        self.reports_capacity: Table[bool] = tables["CSIDriver"]
+        self.controllers: dict[str, Table[Group]] = {
+            kind: tables[kind] for kind in ("ReplicationController", "ReplicaSet", "StatefulSet")
         }
 
     def set_node(self, name: str, node: Node | None) -> bool:
@@ -98,13 +89,13 @@ class Cluster:
         return True
 
     def set_record(self, kind: str, key: Key, record: object) -> bool:
-        """Store a record of one of the kinds in `tables`, or with None remove it. As `set_node`."""
+        """Store a record of another kind, or with None remove it. As `set_node`."""
         previous = self.tables[kind].assign(key, record)
         if previous == record:
             return False
         # These two kinds describe one node each, so cached results treat them as part of it.
         names = [key[1]] if kind == "CSINode" else []
-        names += [r.node_name for r in (previous, record) if isinstance(r, storage.Attachment)]
+        names += [r.node_name for r in (previous, record) if isinstance(r, Attachment)]
         for state in filter(None, map(self.nodes.get, names)):
             self.journal.record(state.index)
         return True

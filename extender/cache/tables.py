@@ -5,9 +5,8 @@ from typing import Generic, TypeVar
 
 from extender.cache.multimap import file_under
 from extender.cache.selector_index import SelectorIndex
-from extender.model.fields import Json
 from extender.model.groups import Budget, Group
-from extender.model.meta import Key, parse_identity
+from extender.model.meta import Key
 from extender.model.pod import Pod
 from extender.model.selector import matches
 
@@ -18,22 +17,10 @@ G = TypeVar("G", bound=Group | Budget)
 class Table(Generic[T]):
     """One kind's records, by namespace and name, and optionally by one more key."""
 
-    def __init__(
-        self,
-        parse: Callable[[Json], T],
-        *,
-        namespaced: bool = False,
-        group_by: Callable[[T], Hashable] | None = None,
-    ) -> None:
-        self.parse = parse
+    def __init__(self, group_by: Callable[[T], Hashable] | None = None) -> None:
         self.records: dict[Key, T] = {}
-        self._namespaced = namespaced
         self._group_by = group_by
         self._groups: dict[Hashable, set[Key]] = {}
-
-    def key_of(self, raw: Json) -> Key:
-        name, namespace, _ = parse_identity(raw)
-        return namespace if self._namespaced else "", name
 
     def get(self, name: str, namespace: str = "") -> T | None:
         return self.records.get((namespace, name))
@@ -59,8 +46,8 @@ class Table(Generic[T]):
 class SelectorTable(Table[G]):
     """Records that select pods in their own namespace."""
 
-    def __init__(self, parse: Callable[[Json], G]) -> None:
-        super().__init__(parse, namespaced=True)
+    def __init__(self) -> None:
+        super().__init__()
         self._selectors: SelectorIndex[Key] = SelectorIndex()
 
     def selecting(self, pod: Pod) -> Iterator[G]:

@@ -14,6 +14,7 @@ from extender.engine.policy import build_policy
 from extender.engine.registry import Registry
 from extender.engine.spec import PolicySpec
 from extender.engine.verdict import unschedulable_message
+from extender.feed.feed import Feed
 from extender.feed.snapshot import load_objects
 from extender.ledger.ledger import Ledger
 from extender.model.fields import Json
@@ -27,7 +28,8 @@ async def run_demo() -> None:
         objects = list(read_objects(path))
     ledger = Ledger()
     load_objects(ledger, objects)
-    scheduler = Scheduler(ledger, build_policy(PolicySpec(), Registry()), SnapshotBackend(ledger))
+    policy = build_policy(PolicySpec(), Registry())
+    scheduler = Scheduler(ledger, policy, Feed(), SnapshotBackend(ledger))
     names = ledger.cluster.nodes.names(ledger.cluster.nodes.present)
     pods = [o.data for o in objects if o.data["kind"] == "Pod" and "nodeName" not in o.data["spec"]]
 

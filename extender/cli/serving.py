@@ -13,7 +13,9 @@ from extender.actions.backend import Backend
 from extender.actions.snapshot_backend import SnapshotBackend
 from extender.cli.listeners import Listeners
 from extender.engine.policy import Policy
-from extender.feed.outside_data import BackendWithData, Refresher
+from extender.feed.feed import Feed, watchers_for
+from extender.feed.kinds import kinds_for
+from extender.feed.outside_data import Refresher
 from extender.feed.snapshot import load_snapshot, refuse_two_sources
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
@@ -42,15 +44,14 @@ async def serve_until_stopped(
         client = None
         if snapshot:
             ledger = load_snapshot(snapshot)
-            backend = SnapshotBackend(ledger)
+            backend, watchers = SnapshotBackend(ledger), []
         else:
             client = await stack.enter_async_context(KubeClient(await load_credentials(kubeconfig)))
             log.info("connected", server=client.server, version=await client.version())
             ledger = Ledger()
-            backend = ApiBackend(client, ledger, policy, max_watch_age)
-        if policy.outside_data:
-            backend = BackendWithData(backend, Refresher(policy.outside_data, ledger, client))
-        scheduler = Scheduler(ledger, policy, backend)
+            backend, watchers = ApiBackend(client), watchers_for(client, ledger, kinds_for(policy))
+        feed = Feed(watchers, Refresher(policy.outside_data, ledger, client), max_watch_age)
+        scheduler = Scheduler(ledger, policy, feed, backend)
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -68,7 +69,7 @@ async def serve_until_stopped(
 
 
 async def _announce_ready(scheduler: Scheduler) -> None:
-    while scheduler.backend.unready_reason():  # noqa: ASYNC110 - readiness depends on the clock
+    while scheduler.feed.unready_reason():  # noqa: ASYNC110 - readiness depends on the clock
         await asyncio.sleep(0.05)
     gc.freeze()
     gc.set_threshold(*GC_THRESHOLDS)

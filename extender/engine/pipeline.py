@@ -2,19 +2,21 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet, first, without
 from extender.cache.numbers import ZERO, NodeNumbers
+from extender.engine.decision import Placement, Refusal, RunnerUp
 from extender.engine.policy import NamedPredicate, Policy, WeightedPriority
-from extender.engine.ranking import next_in_turn, winner
+from extender.engine.ranking import Contest
 from extender.engine.verdict import Rejection, Verdict
 from extender.model.demand import Demand
 from extender.model.frozen import EMPTY, FrozenMap
 from extender.model.pod import Pod
-from extender.rules.contract import Predicate, RuleError
+from extender.rules.contract import Predicate, Rule, RuleError
 
 T = TypeVar("T")
 
@@ -34,6 +36,12 @@ class Engine:
         self._recent_demands: deque[Demand] = deque(maxlen=RECENT_PODS)
         self._refusing = _overriding(policy, Predicate.refuse)
         self._annotating = _overriding(policy, Predicate.annotate)
+        self._learning = [
+            (each.name, each.rule)
+            for rules in (policy.predicates, policy.priorities)
+            for each in rules
+            if type(each.rule).committed is not Rule.committed
+        ]
 
     def filter(self, pod: Pod, nodes: NodeSet) -> Verdict:
         for name, rule in self._refusing:
@@ -70,20 +78,31 @@ class Engine:
             nodes, lambda total: MAX_EXTENDER_SCORE * (total - least) // (most - least)
         )
 
-    def best(self, pod: Pod, nodes: NodeSet) -> NodeState:
-        """Of some nodes that fit, the pod's nominated one, else the highest-scoring in turn."""
+    def decide(self, pod: Pod, nodes: NodeSet) -> Placement | Refusal:
+        """Of the nodes that fit, the pod's nominated one, else the highest-scoring in turn."""
+        verdict = self.filter(pod, nodes)
+        verdict.raise_failures()
+        return self.choose(pod, verdict) if verdict.feasible else Refusal(pod, verdict)
+
+    def choose(self, pod: Pod, verdict: Verdict) -> Placement:
+        """The second half of `decide`, for a verdict with feasible nodes."""
+        nodes, slots = verdict.feasible, self.cluster.nodes.slots
         if nominee := self.cluster.nominees.get(pod.uid):
             nodes = nodes & self.cluster.nodes.bit(nominee.node_name) or nodes
-        count, demand = nodes.bit_count(), pod.spec.demand
-        self._recent_demands.append(demand)
-        if count == 1:
-            index = first(nodes)
-        elif count > FEW_NODES and self._recent_demands.count(demand) < USES_TO_PAY_OFF:
-            index = self._best_under_ceilings(pod, nodes)
-        else:
-            index = next_in_turn(self.totals(pod, nodes).highest(nodes)[1], self._next_tie)
-        self._next_tie = index + 1
-        return self.cluster.nodes.slots[index]
+        if nodes.bit_count() == 1:
+            node = slots[first(nodes)]
+            return Placement(pod, node.name, self.annotations(pod, node), verdict)
+        contest = self._contest(pod, nodes)
+        node = slots[contest.winner(nodes, self._next_tie)[0]]
+        second, total = contest.winner(nodes ^ node.bit, self._next_tie)
+        scores, runner_up = contest.scores(node.bit), RunnerUp(slots[second].name, total)
+        return Placement(pod, node.name, self.annotations(pod, node), verdict, scores, runner_up)
+
+    def committed(self, placed: Pod) -> None:
+        """A placement was acted on: pass the turn among tied nodes, and tell the rules."""
+        self._next_tie = self.cluster.nodes.bit(placed.node_name).bit_length()
+        for name, rule in self._learning:
+            self.call(name, 1, rule.committed, placed)
 
     def annotations(self, pod: Pod, node: NodeState) -> FrozenMap[str]:
         """What the rules want the pod to carry if it goes to that node."""
@@ -112,21 +131,20 @@ class Engine:
         scores = self.call(priority.name, nodes, priority.rule.score, pod, nodes, self.cluster)
         return scores.times(priority.weight)
 
-    def _best_under_ceilings(self, pod: Pod, nodes: NodeSet) -> int:
-        known = hoped = ZERO
-        put_off = []
+    def _contest(self, pod: Pod, nodes: NodeSet) -> Contest:
+        self._recent_demands.append(pod.spec.demand)
+        is_new_shape = self._recent_demands.count(pod.spec.demand) < USES_TO_PAY_OFF
+        use_ceilings = is_new_shape and nodes.bit_count() > FEW_NODES
+        contest = Contest()
         for p in self.policy.priorities:
-            ceiling = self.call(p.name, nodes, p.rule.ceiling, pod, nodes, self.cluster)
+            ceiling = None
+            if use_ceilings:
+                ceiling = self.call(p.name, nodes, p.rule.ceiling, pod, nodes, self.cluster)
             if ceiling is None:
-                known += self._weighted(p, pod, nodes)
+                contest.add(p.name, self._weighted(p, pod, nodes))
             else:
-                hoped += ceiling.times(p.weight)
-                put_off.append(p)
-
-        def totals(some: NodeSet) -> NodeNumbers:
-            return sum((self._weighted(p, pod, some) for p in put_off), known)
-
-        return winner(nodes, self._next_tie, known + hoped, totals)
+                contest.put_off(p.name, ceiling.times(p.weight), partial(self._weighted, p, pod))
+        return contest
 
     def _check(self, pod: Pod, nodes: NodeSet) -> Verdict:
         feasible = nodes

@@ -31,6 +31,8 @@ class Policy:
     always_check_all: bool = False
     outside_data: tuple[OutsideData[Any], ...] = ()
     """What the plugins need to have refreshed."""
+    digest: str = ""
+    """Names these rules, their arguments and their source, in logs and on the status page."""
 
     @property
     def kinds(self) -> frozenset[str]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet, from_indexes, union, without
+from extender.engine.decision import Preemption
 from extender.engine.pipeline import Engine
 from extender.model.pod import Pod
 from extender.rules.contract import EvictionFloor, Predicate
@@ -31,22 +32,16 @@ class Cost(NamedTuple):
     """Minus the earliest start among the victims of top priority."""
 
 
-class Candidate(NamedTuple):
-    node: str
-    victims: tuple[Pod, ...]
-    """The most important first."""
-    budget_violations: int
-
-    @property
-    def cost(self) -> Cost:
-        top = self.victims[0]
-        priority_sum = sum(victim.priority + _PRIORITY_OFFSET for victim in self.victims)
-        return Cost(
-            self.budget_violations, top.priority, priority_sum, len(self.victims), -top.started
-        )
+def cost_of(preemption: Preemption) -> Cost:
+    victims = preemption.victims
+    priority_sum = sum(victim.priority + _PRIORITY_OFFSET for victim in victims)
+    top = victims[0]
+    return Cost(
+        preemption.budget_violations, top.priority, priority_sum, len(victims), -top.started
+    )
 
 
-def best_candidate(engine: Engine, pod: Pod, nodes: NodeSet) -> Candidate | None:
+def best_candidate(engine: Engine, pod: Pod, nodes: NodeSet) -> Preemption | None:
     """The cheapest way to make room on one of the nodes, none of which fits as it is."""
     if not pod.spec.may_preempt:
         return None
@@ -54,7 +49,7 @@ def best_candidate(engine: Engine, pod: Pod, nodes: NodeSet) -> Candidate | None
     if not nodes or engine.filter(pod, 0).refusal:
         return None
     cluster = engine.cluster
-    best: Candidate | None = None
+    best: Preemption | None = None
     weighed = found = 0
     for batch in _batches(cluster, nodes):
         batch, obstacles = _curable(engine, pod, batch)
@@ -64,16 +59,16 @@ def best_candidate(engine: Engine, pod: Pod, nodes: NodeSet) -> Candidate | None
         ]
         for floor, index in sorted(floors):
             node = cluster.nodes.slots[index]
-            if best and (floor >= best.cost or found >= _candidates_wanted(best)):
+            if best and (floor >= cost_of(best) or found >= _candidates_wanted(best)):
                 break
             if (
                 best
-                and floor._replace(budget_violations=1) >= best.cost
+                and floor._replace(budget_violations=1) >= cost_of(best)
                 and _must_break_budget(cluster, pod, node, obstacles)
             ):
                 continue
             if candidate := select_victims(engine, pod, node):
-                best = min(best or candidate, candidate, key=lambda c: c.cost)
+                best = min(best or candidate, candidate, key=cost_of)
                 found += 1
         if best and (found if best.budget_violations else weighed) >= _candidates_wanted(best):
             break
@@ -82,7 +77,7 @@ def best_candidate(engine: Engine, pod: Pod, nodes: NodeSet) -> Candidate | None
 
 def select_victims(
     engine: Engine, pod: Pod, node: NodeState, leaving: Sequence[Pod] = ()
-) -> Candidate | None:
+) -> Preemption | None:
     """The pods that must go for `pod` to fit on the node, or None if that cannot be done.
 
     Those in `leaving` go in any case. Every other lower-priority pod is taken off, and then put
@@ -103,22 +98,22 @@ def select_victims(
     if not victims:
         return None
     violations = sum(victim.uid in protected for victim in victims)
-    return Candidate(node.name, tuple(sorted(victims, key=_by_importance)), violations)
+    return Preemption(pod, node.name, tuple(sorted(victims, key=_by_importance)), violations)
 
 
-def amend(engine: Engine, pod: Pod, node: NodeState, proposed: Sequence[Pod]) -> Candidate | None:
+def amend(engine: Engine, pod: Pod, node: NodeState, proposed: Sequence[Pod]) -> Preemption | None:
     """Add to the scheduler's victims those that our rules need, and count violations afresh."""
     with engine.cluster.supposing(removed=proposed):
         is_enough = engine.fits(pod, node.bit)
-    candidate = Candidate(node.name, tuple(proposed), 0) if is_enough else None
+    candidate = Preemption(pod, node.name, tuple(proposed), 0) if is_enough else None
     candidate = candidate or select_victims(engine, pod, node, proposed)
     if not candidate:
         return None
     victims = sorted(candidate.victims, key=_by_importance)
-    return Candidate(node.name, tuple(victims), len(_beyond_budgets(engine.cluster, victims)))
+    return Preemption(pod, node.name, tuple(victims), len(_beyond_budgets(engine.cluster, victims)))
 
 
-def _candidates_wanted(best: Candidate) -> int:
+def _candidates_wanted(best: Preemption) -> int:
     return MAX_CANDIDATES if best.budget_violations else ENOUGH_NODES
 
 

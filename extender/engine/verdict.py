@@ -5,12 +5,23 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from extender.cache.nodeset import NodeSet, without
+from extender.rules.contract import RuleError
+from extender.rules.reasons import Cause, Reason
 
 
 class Rejection(NamedTuple):
     rule: str
     reason: str
     nodes: NodeSet
+
+    @property
+    def cause(self) -> Cause:
+        return self.reason.cause if isinstance(self.reason, Reason) else Cause.OTHER
+
+    @property
+    def short_resource(self) -> str:
+        """Empty unless the cause is a shortage."""
+        return self.reason.resource if isinstance(self.reason, Reason) else ""
 
 
 class Verdict(NamedTuple):
@@ -19,6 +30,12 @@ class Verdict(NamedTuple):
     refusal: str | None = None
     """Set when the pod was refused as a whole. It is then the reason for every node."""
 
+    def raise_failures(self) -> None:
+        """A node on which a rule failed is rejected. That is an error only if no other fits."""
+        failures = [r for r in self.rejections if r.cause is Cause.RULE_FAILED]
+        if failures and not self.feasible:
+            raise RuleError(Verdict(0, failures).counts())
+
     def by_reason(self) -> dict[str, NodeSet]:
         merged: dict[str, NodeSet] = {}
         for _, reason, nodes in self.rejections:
@@ -26,7 +43,7 @@ class Verdict(NamedTuple):
         return merged
 
     def counts(self) -> Counter[str]:
-        return Counter({reason: nodes.bit_count() for reason, nodes in self.by_reason().items()})
+        return Counter({str(reason): n.bit_count() for reason, n in self.by_reason().items()})
 
     def by_message(self) -> dict[str, NodeSet]:
         """Each rejected node once, under all its reasons joined."""
@@ -38,7 +55,7 @@ class Verdict(NamedTuple):
                 split[message] = without(members, nodes)
                 nodes = without(nodes, members)
             groups = {
-                text: members for text, members in (split | {reason: nodes}).items() if members
+                text: members for text, members in (split | {str(reason): nodes}).items() if members
             }
         return groups
 

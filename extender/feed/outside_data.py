@@ -9,7 +9,6 @@ from typing import Any
 
 import structlog
 
-from extender.actions.backend import Backend
 from extender.documents.errors import InputError
 from extender.kube.client import KubeClient
 from extender.kube.errors import KubeError
@@ -72,25 +71,8 @@ class Refresher:
         value, error = await fetched
         if not error:
             source.set(value)
-            self._ledger.version += 1  # The waker looks at refused pods again.
+            self._ledger.observe_outside_change()
         return error
-
-
-class BackendWithData:
-    """A backend that also feeds outside data, and is not ready without it."""
-
-    def __init__(self, backend: Backend, refresher: Refresher) -> None:
-        self._backend = backend
-        self._refresher = refresher
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._backend, name)
-
-    async def feed(self) -> None:
-        await asyncio.gather(self._backend.feed(), self._refresher.run())
-
-    def unready_reason(self) -> str | None:
-        return self._backend.unready_reason() or self._refresher.unready_reason()
 
 
 class _Api:

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import structlog
 
+from extender.feed.kinds import KINDS, Kind
 from extender.ledger.ledger import Ledger
 from extender.model.fields import FieldError, Json, nested, text
 from extender.model.meta import Key, parse_identity
@@ -23,7 +24,7 @@ class KindStore(ABC, Generic[K]):
     So the cache keeps answering meanwhile, and at worst counts a pod that has already gone.
     """
 
-    def __init__(self, ledger: Ledger, kind: str) -> None:
+    def __init__(self, ledger: Ledger, kind: Kind) -> None:
         self._ledger = ledger
         self._kind = kind
         self._unlisted: set[K] = set()
@@ -39,7 +40,8 @@ class KindStore(ABC, Generic[K]):
             self._store(obj)
         except FieldError as error:
             name, namespace, _ = parse_identity(obj)
-            log.error("unreadable", kind=self._kind, namespace=namespace, name=name, why=str(error))
+            kind = self._kind.name
+            log.error("unreadable", kind=kind, namespace=namespace, name=name, why=str(error))
             self._store_unreadable(obj)
 
     def remove(self, obj: Json) -> None:
@@ -112,30 +114,29 @@ class PodStore(KindStore[str]):
 
 
 class RecordStore(KindStore[Key]):
-    def __init__(self, ledger: Ledger, kind: str) -> None:
-        super().__init__(ledger, kind)
-        self._table = ledger.cluster.tables[kind]
-
     def _key(self, obj: Json) -> Key:
-        return self._table.key_of(obj)
+        return self._kind.key_of(obj)
 
     def _keys(self) -> Collection[Key]:
-        return self._table.records
+        return self._ledger.cluster.tables[self._kind.name].records
 
     def _store(self, obj: Json) -> None:
-        self._ledger.observe_record(self._kind, self._key(obj), self._table.parse(obj))
+        if parse := self._kind.parse:
+            self._ledger.observe_record(self._kind.name, self._key(obj), parse(obj))
 
     def _store_unreadable(self, obj: Json) -> None:
         """The last version that could be read stays."""
 
     def _drop(self, key: Key) -> None:
-        self._ledger.observe_record(self._kind, key, None)
+        self._ledger.observe_record(self._kind.name, key, None)
+
+
+def store_for(ledger: Ledger, kind: Kind) -> KindStore[Any]:
+    if kind.name == "Node":
+        return NodeStore(ledger, kind)
+    return PodStore(ledger, kind) if kind.name == "Pod" else RecordStore(ledger, kind)
 
 
 def stores_for(ledger: Ledger) -> dict[str, KindStore[Any]]:
-    """A store for every kind that the ledger can hold."""
-    stores: dict[str, KindStore[Any]] = {
-        "Node": NodeStore(ledger, "Node"),
-        "Pod": PodStore(ledger, "Pod"),
-    }
-    return stores | {kind: RecordStore(ledger, kind) for kind in ledger.cluster.tables}
+    """A store for every built-in kind."""
+    return {name: store_for(ledger, kind) for name, kind in KINDS.items()}

@@ -28,10 +28,12 @@ class SharedGpuPacking:
         """How many pods had been seen when the demand was last estimated."""
 
     def applies(self, pod: Pod) -> bool:
+        return bool(self._shape_of(pod))
+
+    def placed(self, pod: Pod) -> None:
         shape = self._shape_of(pod)
         if shape and pod.uid not in self._recent:
             self._learn(pod.uid, shape)
-        return bool(shape)
 
     def __call__(self, pod: Pod, node: Node) -> int:
         room = self._rooms.get(node) or self._rooms.setdefault(node, self._room_of(node))

@@ -218,6 +218,15 @@ class KubeClient:
         content = await self._streams.fetch(Call("GET", resource.path(version), {"limit": 1}))
         return self._split(content).metadata.position
 
+    async def last_change(self, resource: Resource, version: str) -> str:
+        """A resourceVersion that a watch of this kind reaches once it has shown all that there is.
+
+        The server's watch cache answers, and the selector keeps it from sending any objects.
+        """
+        params = {"resourceVersion": "0", "fieldSelector": "metadata.name=-"}
+        content = await self._reads.fetch(Call("GET", resource.path(version), params))
+        return self._split(content).metadata.position
+
     @asynccontextmanager
     async def watch(
         self, resource: Resource, version: str, since: str, seconds: int

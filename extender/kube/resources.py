@@ -1,6 +1,5 @@
-"""The kinds of object that we read, and where API servers old and new serve them."""
+"""Where API servers old and new serve a kind of object."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,33 +23,3 @@ class Resource:
 
     def selector(self) -> dict[str, str]:
         return {"fieldSelector": self.field_selector} if self.field_selector else {}
-
-
-_STORAGE = "storage.k8s.io"
-_V1 = ("v1",)
-_V1_OR_BETA = ("v1", "v1beta1")
-_V1_OR_OLDER = ("v1", "v1beta1", "v1alpha1")
-
-RESOURCES: Mapping[str, Resource] = {
-    resource.kind: resource
-    for resource in (
-        Resource("Node", "", _V1, "nodes"),
-        Resource("Pod", "", _V1, "pods", "status.phase!=Succeeded,status.phase!=Failed"),
-        Resource("Namespace", "", _V1, "namespaces"),
-        Resource("Service", "", _V1, "services"),
-        Resource("ReplicationController", "", _V1, "replicationcontrollers"),
-        Resource("ReplicaSet", "apps", _V1, "replicasets"),
-        Resource("StatefulSet", "apps", _V1, "statefulsets"),
-        Resource("PersistentVolume", "", _V1, "persistentvolumes"),
-        Resource("PersistentVolumeClaim", "", _V1, "persistentvolumeclaims"),
-        Resource("StorageClass", _STORAGE, _V1, "storageclasses"),
-        Resource("CSINode", _STORAGE, _V1_OR_BETA, "csinodes"),
-        Resource("CSIDriver", _STORAGE, _V1_OR_BETA, "csidrivers"),
-        Resource("CSIStorageCapacity", _STORAGE, _V1_OR_BETA, "csistoragecapacities"),
-        Resource("VolumeAttachment", _STORAGE, _V1_OR_OLDER, "volumeattachments"),
-        Resource("PodDisruptionBudget", "policy", _V1_OR_BETA, "poddisruptionbudgets"),
-        Resource("PriorityClass", "scheduling.k8s.io", _V1_OR_OLDER, "priorityclasses"),
-        Resource("LimitRange", "", _V1, "limitranges"),
-        Resource("RuntimeClass", "node.k8s.io", _V1_OR_BETA, "runtimeclasses"),
-    )
-}

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Protocol
 
 import structlog
@@ -16,7 +16,11 @@ from extender.kube.resources import Json, Resource
 
 WATCH_SECONDS = (10, 15)  # short, because only a watch's end shows that a quiet one is alive
 TRIAL_WATCH_SECONDS = 2  # after a failure, to have that proof soon
-MIN_WATCH_SECONDS = 1.0  # a watch that ends sooner, with nothing said, has failed
+PROOF_WATCH_SECONDS = 1  # the shortest that the server allows
+EXPECT_EVENTS_WITHIN = 0.25
+CATCH_UP_POLL = 0.005
+CATCH_UP_LIMIT = 30.0
+MIN_WATCH_SECONDS = 0.9  # a watch that ends sooner, with nothing said, has failed
 FIRST_BACKOFF = 0.1
 MAX_BACKOFF = 5.0
 WORK_SECONDS = 0.001  # between yields to the loop, which also answers the scheduler
@@ -84,6 +88,10 @@ class Watcher:
         self._in_doubt = False  # the last watch failed or said nothing
         self._backoff = FIRST_BACKOFF
         self._yield_at = 0.0
+        self._current_as_of = 0.0  # the start of the last list or watch that ran to its end
+        self._needs_proof = False
+        self._watch_started = 0.0
+        self._watch_limit: asyncio.Timeout | None = None  # set while a long watch can be cut short
 
     async def run(self) -> None:
         """Runs until cancelled."""
@@ -94,15 +102,32 @@ class Watcher:
                 if self._missed_event or not self._position:
                     await self._list()
                 if self._version:
-                    await self._watch()
+                    await self._watch_until_cut_short()
                 else:
                     await asyncio.sleep(random.uniform(*WATCH_SECONDS))
             except Exception as error:
                 await asyncio.sleep(self._note_failure(error))
 
+    async def catch_up(self) -> None:
+        """Return once the store holds every change that the server had when this was called."""
+        called = time.monotonic()
+        if not self._version:
+            return
+        wanted = await self._client.last_change(self.resource, self._version)
+        while self._current_as_of < called and not _has_reached(self._position, wanted):
+            if time.monotonic() > called + CATCH_UP_LIMIT:
+                raise KubeError(f"the watch of {self.resource.plural} is too far behind")
+            # The server's position also moves without events. Then only a watch's end is proof.
+            self._needs_proof = time.monotonic() > called + EXPECT_EVENTS_WITHIN
+            if self._needs_proof and self._watch_limit and self._watch_started < called:
+                self._watch_limit.reschedule(0)
+                self._watch_limit = None
+            await asyncio.sleep(CATCH_UP_POLL)
+
     async def _list(self) -> None:
         self._position, position, version = "", "", ""
         self._store.begin_list()
+        started = time.monotonic()
         contact, age = self.last_contact, time.monotonic() - self.last_contact
         try:
             async with aclosing(self._client.pages(self.resource, self._fields)) as pages:
@@ -121,11 +146,22 @@ class Watcher:
             self._log.info("the API server lacks this kind, so it counts as empty")
         self._position, self._version = position, version
         self._missed_event = self._in_doubt = False
-        self.synced = True
+        self.synced, self._current_as_of = True, started
         self._note_contact()
 
-    async def _watch(self) -> None:
+    async def _watch_until_cut_short(self) -> None:
         seconds = TRIAL_WATCH_SECONDS if self.last_error else random.randint(*WATCH_SECONDS)
+        if self._needs_proof:
+            seconds, self._needs_proof = PROOF_WATCH_SECONDS, False
+        self._watch_started = time.monotonic()
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._watch_limit:
+                    await self._watch(seconds)
+        finally:
+            self._watch_limit = None
+
+    async def _watch(self, seconds: int) -> None:
         started, splitter = time.monotonic(), LineSplitter()
         self._in_doubt = True
         async with self._client.watch(
@@ -139,6 +175,8 @@ class Watcher:
             raise KubeError("the watch ended in the middle of an event")
         if self._in_doubt and time.monotonic() - started < MIN_WATCH_SECONDS:
             raise KubeError("the watch ended as soon as it began")
+        if not self._missed_event:
+            self._current_as_of = started
         self._backoff = FIRST_BACKOFF
         self._note_contact()
 
@@ -207,6 +245,10 @@ class Watcher:
         if time.monotonic() >= self._yield_at:
             await asyncio.sleep(0)
             self._yield_at = time.monotonic() + WORK_SECONDS
+
+
+def _has_reached(position: str, wanted: str) -> bool:
+    return position.isdecimal() and wanted.isdecimal() and int(position) >= int(wanted)
 
 
 def _event_fields(fields: Fields) -> Fields:

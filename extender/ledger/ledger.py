@@ -65,6 +65,10 @@ class Ledger:
     def observe_record(self, kind: str, key: Key, record: object) -> None:
         self.version += self.cluster.set_record(kind, key, record)
 
+    def observe_outside_change(self) -> None:
+        """Something else that rules read has changed, so refused pods may now fit."""
+        self.version += 1
+
     def observe_pod(self, pod: Pod) -> None:
         if pod.finished:
             self.remove_pod(pod.uid)

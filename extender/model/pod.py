@@ -25,6 +25,9 @@ PREEMPTION_REASON = "PreemptionByScheduler"
 NOT_STARTED = float("inf")
 MAX_PRIORITY = 2**31 - 1
 
+_FAILED_ATTEMPTS = frozenset(
+    ("PodScheduled", "False", reason) for reason in ("Unschedulable", "SchedulerError")
+)
 _NO_DEMAND = work_out_demand((), (), ContainerResources((), ()), ())
 
 
@@ -43,6 +46,9 @@ class PodSpec(NamedTuple):
     claims_devices: bool = False
     gated: bool = False
     scheduler_name: str = "default-scheduler"
+    service_account: str = "default"
+    scheduling_group: str = ""
+    """The name of the Kubernetes PodGroup that it belongs to."""
 
 
 class Pod(NamedTuple):
@@ -61,6 +67,9 @@ class Pod(NamedTuple):
     finished: bool = False
     preempted: bool = False
     """A scheduler has marked it as a victim."""
+    marked_unschedulable: bool = False
+    """A scheduler has tried it, failed, and said so in its PodScheduled condition."""
+    created: float = 0.0
     unreadable: bool = False
 
     @property
@@ -91,6 +100,7 @@ class _Status(NamedTuple):
     started: float
     finished: bool
     preempted: bool
+    marked_unschedulable: bool
 
 
 _shared_spec = interner()
@@ -108,7 +118,8 @@ def parse_pod(raw: Json) -> Pod:
     status = nested(raw, "status", _status)
     spec = nested(raw, "spec", _known_spec, meta, status.resize if node_name else NO_RESIZE)
     volumes = nested(raw, "spec", parse_volumes, meta.name)
-    return Pod(*meta, spec, volumes, node_name, *status[1:])
+    created = nested(raw, "metadata", timestamp, "creationTimestamp") or 0.0
+    return Pod(*meta, spec, volumes, node_name, *status[1:], created)
 
 
 def unreadable_pod(identity: Identity) -> Pod:
@@ -164,6 +175,8 @@ def _spec(raw: Json, meta: Meta, resize: Resize) -> PodSpec:
         claims_devices=bool(each(raw, "resourceClaims", text, "name")),
         gated=bool(each(raw, "schedulingGates", text, "name")),
         scheduler_name=text(raw, "schedulerName") or "default-scheduler",
+        service_account=text(raw, "serviceAccountName") or "default",
+        scheduling_group=nested(raw, "schedulingGroup", text, "podGroupName"),
     )
 
 
@@ -171,16 +184,17 @@ def _status(raw: Json) -> _Status:
     conditions = each(raw, "conditions", _notable_condition)
     started = timestamp(raw, "startTime")
     return _Status(
-        resize=parse_resize(raw, ("PodResizePending", "Infeasible") in conditions),
+        resize=parse_resize(raw, ("PodResizePending", "True", "Infeasible") in conditions),
         nominated_node=text(raw, "nominatedNodeName"),
         started=NOT_STARTED if started is None else started,
         finished=text(raw, "phase") in ("Succeeded", "Failed"),
-        preempted=("DisruptionTarget", PREEMPTION_REASON) in conditions,
+        preempted=("DisruptionTarget", "True", PREEMPTION_REASON) in conditions,
+        marked_unschedulable=not _FAILED_ATTEMPTS.isdisjoint(conditions),
     )
 
 
-def _notable_condition(raw: Json) -> tuple[str, str] | None:
-    """The type and reason of a condition that is true. Routine ones give no reason."""
-    if "reason" in raw and text(raw, "status") == "True":
-        return text(raw, "type"), text(raw, "reason")
+def _notable_condition(raw: Json) -> tuple[str, str, str] | None:
+    """A condition's type, status and reason. Routine ones give no reason."""
+    if "reason" in raw:
+        return text(raw, "type"), text(raw, "status"), text(raw, "reason")
     return None

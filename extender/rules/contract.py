@@ -20,6 +20,9 @@ class Rule:
     kinds: frozenset[str] = frozenset()
     """The kinds that it reads besides nodes and pods. Only these are watched."""
 
+    def committed(self, pod: Pod) -> None:
+        """Told of each pod that is given a node. A rule that learns does so here, and only here."""
+
 
 class EvictionFloor(NamedTuple):
     """What any cure must cost at least. Preemption uses it to skip nodes that cannot win."""

@@ -31,7 +31,7 @@ def add_probes(app: FastAPI, scheduler: Scheduler) -> None:
     )
     async def readyz() -> Response:
         """The cache is synced and current."""
-        reason = scheduler.backend.unready_reason()
+        reason = scheduler.feed.unready_reason()
         return PlainTextResponse(reason or "ok", 503 if reason else 200)
 
     @app.get("/metrics", tags=["probes"], response_class=PlainTextResponse)
@@ -48,9 +48,9 @@ class _State:
 
     def collect(self) -> Iterator[Metric]:
         scheduler, ledger = self._scheduler, self._scheduler.ledger
-        cluster, backend = ledger.cluster, scheduler.backend
+        cluster, feed = ledger.cluster, scheduler.feed
         for name, meaning, value in [
-            ("ready", "1 if the cache is synced and current.", not backend.unready_reason()),
+            ("ready", "1 if the cache is synced and current.", not feed.unready_reason()),
             ("cache_nodes", "Nodes.", cluster.nodes.present.bit_count()),
             ("cache_pods", "Bound pods.", len(cluster.pods) - len(ledger.reservations)),
             ("cache_pending_pods", "Pods without a node.", len(ledger.pending)),
@@ -79,7 +79,7 @@ class _State:
             "extender_watch_age_seconds", "Time since a kind was known current.", labels=["kind"]
         )
         relists = CounterMetricFamily("extender_relists", "Lists after the first.", labels=["kind"])
-        for watcher in backend.watchers:
+        for watcher in feed.watchers:
             if watcher.synced:
                 ages.add_metric([watcher.resource.kind], time.monotonic() - watcher.last_contact)
                 relists.add_metric([watcher.resource.kind], watcher.relists)

@@ -50,7 +50,7 @@ def add_status_page(app: FastAPI, scheduler: Scheduler) -> None:
     one_reader = asyncio.Lock()  # So that many open tabs take no more of the loop than one.
 
     async def render(name: str, status: int = 200, **context: object) -> Response:
-        context["unready"] = scheduler.backend.unready_reason()
+        context["unready"] = scheduler.feed.unready_reason()
         pieces = environment.get_template(name).generate(context)
         return HTMLResponse("".join([piece async for piece in _paced(pieces)]), status, _HEADERS)
 
@@ -64,7 +64,7 @@ def add_status_page(app: FastAPI, scheduler: Scheduler) -> None:
             return await render(
                 "status.html",
                 ledger=ledger,
-                watchers=scheduler.backend.watchers,
+                watchers=scheduler.feed.watchers,
                 now=time.monotonic(),
                 heat_map=heat_map,
                 pending=_pending(scheduler),
@@ -79,7 +79,7 @@ def add_status_page(app: FastAPI, scheduler: Scheduler) -> None:
             pod = ledger.cluster.pods.get(uid) or ledger.pending.get(uid)
             if not (pod := pod or (refusal.pod if refusal else None)):
                 return await render("problem.html", 404, problem="That pod is no longer there.")
-            if reason := scheduler.backend.unready_reason():
+            if reason := scheduler.feed.unready_reason():
                 return await render("problem.html", 503, problem=reason)
             explainer = Explainer(ledger.cluster, scheduler.engines[Mode.ADVISE].policy, pod)
             try:

@@ -19,6 +19,7 @@ from extender.engine.builtin import VOLUME_BINDING
 from extender.engine.pipeline import Engine
 from extender.engine.policy import Policy
 from extender.engine.verdict import Verdict
+from extender.feed.feed import Feed
 from extender.kube.errors import KubeError
 from extender.ledger.ledger import Ledger
 from extender.model.node import Node
@@ -61,9 +62,9 @@ class Filtered(NamedTuple):
 class Scheduler:
     """Each verb raises Failure when it cannot answer. That no node fits is an answer."""
 
-    def __init__(self, ledger: Ledger, policy: Policy, backend: Backend) -> None:
+    def __init__(self, ledger: Ledger, policy: Policy, feed: Feed, backend: Backend) -> None:
         self.ledger = ledger
-        self.backend = backend
+        self.feed = feed
         self.history = History()
         self.metrics = metrics = Metrics()
         # Where the scheduler has checked volumes, its view counts: it knows what it has promised.
@@ -72,9 +73,9 @@ class Scheduler:
             Mode.ADVISE: MeasuredEngine(ledger.cluster, policy, metrics),
             Mode.DECIDE: trusting,
         }
-        self.binder = Binder(ledger, trusting, backend, metrics)
+        self.binder = Binder(ledger, trusting, feed, backend, metrics)
         self.preemptor = Preemptor(ledger, trusting, backend, self.history, metrics)
-        self.waker = Waker(ledger, backend, metrics)
+        self.waker = Waker(ledger, feed, backend, metrics)
         self._bind_order = BindOrder()
         self._last_reasons: tuple[Offer, Verdict, dict[str, str]] | None = None
 
@@ -82,7 +83,7 @@ class Scheduler:
     async def running(self) -> AsyncIterator[None]:
         """Feed the cache, end reservations and wake pods for the length of a block."""
         async with asyncio.TaskGroup() as group:
-            chores = (self.backend.feed(), self.waker.run(), self._sweep())
+            chores = (self.feed.run(), self.waker.run(), self._sweep())
             tasks = [group.create_task(chore) for chore in chores]
             try:
                 yield
@@ -150,7 +151,7 @@ class Scheduler:
 
     @contextmanager
     def _answering(self, pod: Pod) -> Iterator[None]:
-        if reason := self.backend.unready_reason():
+        if reason := self.feed.unready_reason():
             raise Failure(reason)
         try:
             yield
@@ -171,9 +172,10 @@ class Scheduler:
         is_slow = awaits_provisioning(pod, ledger.cluster)
         with self.metrics.schedule_seconds.time():
             verdict = engine.filter(pod, offer.nodes)
+            verdict.raise_failures()
             node = None
             if verdict.feasible and (mode is Mode.DECIDE or is_slow):
-                node = engine.best(pod, verdict.feasible)
+                node = ledger.cluster.nodes.get(engine.choose(pod, verdict).node)
         if node:
             self.binder.reserve(pod, node, HOLD_FOR_PROVISIONING if is_slow else HOLD)
             if mode is Mode.DECIDE:

@@ -14,6 +14,7 @@ import structlog
 from extender.actions.api_backend import is_gone
 from extender.actions.backend import Backend
 from extender.cache.nodeset import NodeSet, without
+from extender.feed.feed import Feed
 from extender.kube.errors import KubeError
 from extender.ledger.ledger import Ledger
 from extender.model.pod import Pod
@@ -55,8 +56,9 @@ class Refusal:
 
 
 class Waker:
-    def __init__(self, ledger: Ledger, backend: Backend, metrics: Metrics) -> None:
+    def __init__(self, ledger: Ledger, feed: Feed, backend: Backend, metrics: Metrics) -> None:
         self._ledger = ledger
+        self._feed = feed
         self._backend = backend
         self._metrics = metrics
         self.refusals: dict[str, Refusal] = {}
@@ -78,7 +80,7 @@ class Waker:
 
     async def make_round(self) -> None:
         async for uid in paced(list(self.refusals), work=WORK_SLICE, rest=REST):
-            if self._backend.unready_reason():
+            if self._feed.unready_reason():
                 return
             refusal = self.refusals[uid]
             if uid in self._ledger.pending:

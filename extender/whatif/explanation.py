@@ -8,7 +8,7 @@ from extender.cache.nodeset import NodeSet, without
 from extender.engine.pipeline import Engine
 from extender.engine.policy import Policy
 from extender.engine.preemption import best_candidate
-from extender.engine.verdict import Rejection
+from extender.engine.verdict import Rejection, Verdict
 from extender.model.pod import Pod
 from extender.rules.contract import RuleError
 from extender.whatif.near_misses import Miss, describe_miss, nearest_nodes
@@ -90,7 +90,6 @@ class Explainer:
         self.explanation = Explanation(pod.full_name, pod.priority, requests, notes + caveats(pod))
         self._cluster = cluster
         self._pod = pod
-        # An engine of its own, since choosing a node moves an engine's turn among tied nodes.
         self._engine = Engine(cluster, policy_for(pod, policy))
 
     def steps(self) -> Iterator[None]:
@@ -148,8 +147,8 @@ class Explainer:
 
     def _rank(self, feasible: NodeSet) -> None:
         pod, engine, found = self._pod, self._engine, self.explanation
-        best = engine.best(pod, feasible)
-        found.best, found.annotations = best.name, dict(engine.annotations(pod, best))
+        best = engine.choose(pod, Verdict(feasible, []))
+        found.best, found.annotations = best.node, dict(best.annotations)
         scores, totals = engine.scores(pod, feasible), engine.totals(pod, feasible)
         while feasible and len(found.ranking) < TOP_NODES:
             total, tied = totals.highest(feasible)

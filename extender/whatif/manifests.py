@@ -9,8 +9,10 @@ from typing import NamedTuple
 from extender.cache.cluster import Cluster
 from extender.documents.errors import InputError
 from extender.documents.reading import Located, is_built_in, read_objects
+from extender.feed.kinds import KINDS
 from extender.model.fields import FieldError, Json, nested, text
 from extender.model.frozen import EMPTY, FrozenMap
+from extender.model.groups import parse_namespace_labels
 from extender.model.meta import parse_meta
 from extender.model.node import parse_node
 from extender.model.storage import parse_claim, parse_volume
@@ -117,10 +119,10 @@ def _store(obj: Json, cluster: Cluster, admission: Admission) -> None:
             cluster.set_record(kind, ("", volume.name), volume._replace(available=not volume.claim))
     elif kind == "Namespace":
         name = nested(obj, "metadata", text, "name")
-        _label_namespace(cluster, name, cluster.namespaces.parse(obj))
+        _label_namespace(cluster, name, parse_namespace_labels(obj))
     elif kind in ("Service", "StorageClass", "CSIDriver", "CSINode", "CSIStorageCapacity"):
-        table = cluster.tables[kind]
-        cluster.set_record(kind, table.key_of(obj), table.parse(obj))
+        declared = KINDS[kind]
+        cluster.set_record(kind, declared.key_of(obj), declared.parse and declared.parse(obj))
 
 
 def _expand(obj: Json, cluster: Cluster, admission: Admission) -> Workload:

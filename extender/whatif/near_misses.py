@@ -21,16 +21,7 @@ from extender.model.selector import equal_to
 from extender.model.taints import Taint, tolerates
 from extender.rules import placement
 from extender.rules.claims import claims_of
-from extender.rules.predicates import (
-    disk_conflict,
-    host_ports,
-    node_selector,
-    pod_affinity,
-    spread,
-    taints,
-    volume_binding,
-    volume_zone,
-)
+from extender.rules.reasons import Cause
 from extender.whatif.usage import free, spell
 
 NEAREST = 5
@@ -60,20 +51,12 @@ def nearest_nodes(cluster: Cluster, pod: Pod, rejections: list[Rejection]) -> li
         queues = []
         for rejection in rejections if count and len(nearest) < NEAREST else ():
             nodes = cluster.nodes.states(rejection.nodes & level)
-            if resource := short_resource(pod, rejection):
+            if resource := rejection.short_resource:
                 nodes = nlargest(NEAREST, nodes, key=lambda node: free(node, resource))
             queues.append(nodes[:NEAREST])
         turns = [queue[turn] for turn in range(NEAREST) for queue in queues if turn < len(queue)]
         nearest += dict.fromkeys(turns)
     return nearest[:NEAREST]
-
-
-def short_resource(pod: Pod, rejection: Rejection) -> str | None:
-    """The resource that a rejection is about, if it is about one."""
-    if rejection.rule != "PodFitsResources":
-        return None
-    resource = rejection.reason.removeprefix("Insufficient ")
-    return resource if resource in pod.requests else POD_SLOTS
 
 
 def spell_taint(taint: Taint) -> str:
@@ -89,36 +72,36 @@ def describe_miss(engine: Engine, pod: Pod, node: NodeState, rejections: list[Re
 
 def _facts(engine: Engine, pod: Pod, node: NodeState, rejection: Rejection) -> Iterator[str]:
     cluster = engine.cluster
-    if resource := short_resource(pod, rejection):
+    if resource := rejection.short_resource:
         yield _shortage(pod, node, resource)
         for nominee in cluster.nominees.values():
             if nominee.node_name == node.name and nominee.uid != pod.uid:
                 yield f"room is held for {nominee.full_name}"
         return
-    match rejection.reason:
-        case taints.REASON:
+    match rejection.cause:
+        case Cause.TAINT:
             for taint in node.node.taints:
                 is_blocking = taint.effect in placement.BLOCKING_EFFECTS
                 if is_blocking and not tolerates(pod.spec.tolerations, taint):
                     yield f"taint {spell_taint(taint)}"
-        case node_selector.REASON:
+        case Cause.NODE_LABELS:
             yield from _unmet_labels(pod, node, cluster)
-        case spread.REASON | spread.REASON_MISSING_LABEL:
+        case Cause.SPREAD:
             yield from _crowding(pod, node, cluster)
-        case pod_affinity.REASON_AFFINITY:
+        case Cause.POD_AFFINITY:
             for term in pod.spec.affinity.required_pods:
                 yield f"needs a matching pod in {_domain(term.topology_key, node)}"
-        case pod_affinity.REASON_ANTI_AFFINITY | pod_affinity.REASON_EXISTING:
-            yield from _blocked_by(_repelling(pod, node, rejection.reason, cluster))
-        case disk_conflict.REASON_CLAIM_IN_USE:
+        case Cause.POD_ANTI_AFFINITY | Cause.OTHERS_ANTI_AFFINITY:
+            yield from _blocked_by(_repelling(pod, node, rejection.cause, cluster))
+        case Cause.CLAIM_IN_USE:
             users = (cluster.claim_users.get(claim.key, ()) for claim in claims_of(pod, cluster))
             yield from _blocked_by(cluster.pods[uid] for uids in users for uid in sorted(uids))
-        case volume_binding.REASON_AFFINITY | volume_zone.REASON:
+        case Cause.VOLUME_LOCATION:
             for claim in claims_of(pod, cluster):
                 if claim.bound:
                     yield f"claim {claim.key[1]} is bound to volume {claim.volume_name}"
-        case reason:
-            if reason == host_ports.REASON:
+        case cause:
+            if cause is Cause.HOST_PORT:
                 yield "needs " + ", ".join(f"{p.port}/{p.protocol}" for p in pod.spec.host_ports)
             yield from _blocked_by(_pods_in_the_way(engine, pod, node, rejection.rule))
 
@@ -172,10 +155,10 @@ def _crowding(pod: Pod, node: NodeState, cluster: Cluster) -> Iterator[str]:
         )
 
 
-def _repelling(pod: Pod, node: NodeState, reason: str, cluster: Cluster) -> Iterator[Pod]:
+def _repelling(pod: Pod, node: NodeState, cause: Cause, cluster: Cluster) -> Iterator[Pod]:
     """They may be anywhere in the node's zone, so the indexes find them."""
     nodes = cluster.nodes
-    if reason == pod_affinity.REASON_ANTI_AFFINITY:
+    if cause is Cause.POD_ANTI_AFFINITY:
         for term in pod.spec.affinity.forbidden_pods:
             query = placement.pods_matching_all([term], cluster)
             near = nodes.topology(term.topology_key).around(node.bit)

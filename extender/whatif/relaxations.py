@@ -14,15 +14,8 @@ from extender.model.node import POD_SLOTS
 from extender.model.pod import Pod
 from extender.model.taints import CORDON, Taint, Toleration
 from extender.rules.contract import RuleError
-from extender.rules.predicates import (
-    host_ports,
-    node_selector,
-    pod_affinity,
-    spread,
-    taints,
-    unschedulable,
-)
-from extender.whatif.near_misses import short_resource, spell_taint
+from extender.rules.reasons import Cause
+from extender.whatif.near_misses import spell_taint
 from extender.whatif.usage import free, spell
 
 T = TypeVar("T")
@@ -45,7 +38,7 @@ def relaxations(engine: Engine, pod: Pod, rejections: list[Rejection]) -> Iterat
             if change not in tried:
                 tried.add(change)
                 opened = _feasible(engine, variant)
-                resource = short_resource(pod, rejection)
+                resource = rejection.short_resource
                 if resource and opened:
                     change = _smaller_request(resource, opened, engine.cluster) or change
                 yield Relaxation(change, opened.bit_count())
@@ -80,35 +73,35 @@ def _variants(pod: Pod, rejection: Rejection, cluster: Cluster) -> Iterator[tupl
         change = "uncordon" if taint == CORDON else f"tolerate {spell_taint(taint)}"
         return change, changed(tolerations=(*spec.tolerations, toleration))
 
-    if (resource := short_resource(pod, rejection)) and resource != POD_SLOTS:
+    if (resource := rejection.short_resource) and resource != POD_SLOTS:
         demand = spec.demand._replace(requests=FrozenMap(pod.requests | {resource: 0}))
         yield f"request no {resource}", changed(demand=demand)
-    match rejection.reason:
-        case unschedulable.REASON:
+    match rejection.cause:
+        case Cause.CORDON:
             yield tolerating(CORDON)
-        case taints.REASON:
+        case Cause.TAINT:
             reach = {
                 t: (n & rejection.nodes).bit_count() for t, n in cluster.nodes.by_taint.items()
             }
             yield from map(tolerating, nlargest(MAX_TAINTS, reach, key=reach.__getitem__))
-        case node_selector.REASON | node_selector.REASON_NOT_NAMED:
+        case Cause.NODE_LABELS:
             for key, value in spec.node_selector.items():
                 rest = FrozenMap(pair for pair in spec.node_selector.items() if pair[0] != key)
                 yield f"drop nodeSelector {key}={value}", changed(node_selector=rest)
             if affinity.required_nodes is not None:
                 anywhere = affinity._replace(required_nodes=None)
                 yield "drop the required node affinity", changed(affinity=anywhere)
-        case host_ports.REASON:
+        case Cause.HOST_PORT:
             for port, ports in _each_left_out(spec.host_ports):
                 yield f"drop hostPort {port.port}/{port.protocol}", changed(host_ports=ports)
-        case spread.REASON | spread.REASON_MISSING_LABEL:
+        case Cause.SPREAD:
             for constraint, spreads in _each_left_out(spec.spreads):
                 yield f"drop the spread over {constraint.topology_key}", changed(spreads=spreads)
-        case pod_affinity.REASON_AFFINITY:
+        case Cause.POD_AFFINITY:
             for number, (term, terms) in enumerate(_each_left_out(affinity.required_pods), 1):
                 change = f"drop pod affinity term {number} ({term.topology_key})"
                 yield change, changed(affinity=affinity._replace(required_pods=terms))
-        case pod_affinity.REASON_ANTI_AFFINITY:
+        case Cause.POD_ANTI_AFFINITY:
             for number, (term, terms) in enumerate(_each_left_out(affinity.forbidden_pods), 1):
                 change = f"drop pod anti-affinity term {number} ({term.topology_key})"
                 yield change, changed(affinity=affinity._replace(forbidden_pods=terms))

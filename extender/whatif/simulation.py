@@ -168,10 +168,11 @@ class _Simulation:
             return verdict.message(cluster.nodes.present.bit_count())
         if after and after.uid not in cluster.pods:
             return "Not created until the replicas before it run (podManagementPolicy OrderedReady)"
-        node = engine.best(pod, verdict.feasible)
-        cluster.set_pod(pod.uid, pod.on(node.name, engine.annotations(pod, node)))
+        placed = engine.choose(pod, verdict).placed
+        cluster.set_pod(pod.uid, placed)
+        engine.committed(placed)
         if pod.volumes.claims:
-            provisioning.consume_volumes(cluster, pod, node)
+            provisioning.consume_volumes(cluster, pod, cluster.nodes.slot(placed.node_name))
         return None
 
     def _filter(self, pod: Pod) -> Verdict:

@@ -7,15 +7,14 @@ from typing import TypeVar
 
 import orjson
 
-from extender.actions.api_backend import ALWAYS_WATCHED
 from extender.engine.policy import Policy
+from extender.feed.kinds import KINDS, kinds_for
 from extender.feed.outside_data import Refresher
 from extender.feed.snapshot import load_snapshot, refuse_two_sources
-from extender.feed.stores import stores_for
-from extender.feed.trimming import SHAPES, trim
+from extender.feed.stores import store_for
+from extender.feed.trimming import trim
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
-from extender.kube.resources import RESOURCES
 from extender.ledger.ledger import Ledger
 from extender.model.fields import Json
 from extender.whatif.admission import ADMISSION_KINDS, Admission
@@ -33,15 +32,14 @@ async def survey(
         await Refresher(policy.outside_data, ledger, None).run_once()
         return ledger
     ledger = Ledger()
-    stores = stores_for(ledger)
     async with _connected(kubeconfig) as client:
-        for kind in sorted(ALWAYS_WATCHED | policy.kinds):
-            store = stores[kind]
-            await client.list_each(RESOURCES[kind], store.put, store.begin_list, SHAPES[kind])
+        for kind in kinds_for(policy):
+            store = store_for(ledger, kind)
+            await client.list_each(kind.resource, store.put, store.begin_list, kind.fields)
             store.end_list()
         if admission:
-            for kind in sorted(ADMISSION_KINDS):
-                for obj in await _converted(client, kind, dict):
+            for name in sorted(ADMISSION_KINDS):
+                for obj in await _converted(client, name, dict):
                     admission.learn(obj)
         await Refresher(policy.outside_data, ledger, client).run_once()
     return ledger
@@ -51,7 +49,7 @@ async def take_snapshot(kubeconfig: Path | None) -> bytes:
     """A List in JSON, with one trimmed object a line."""
     lines = []
     async with _connected(kubeconfig) as client:
-        for kind in SHAPES:
+        for kind in KINDS:
             lines += await _converted(client, kind, lambda obj: orjson.dumps(trim(obj)))
     return b'{"apiVersion":"v1","kind":"List","items":[\n%s\n]}\n' % b",\n".join(lines)
 
@@ -66,6 +64,9 @@ async def _connected(kubeconfig: Path | None) -> AsyncIterator[KubeClient]:
 async def _converted(client: KubeClient, kind: str, convert: Callable[[Json], T]) -> list[T]:
     found: list[T] = []
     await client.list_each(
-        RESOURCES[kind], lambda obj: found.append(convert(obj)), found.clear, SHAPES[kind]
+        KINDS[kind].resource,
+        lambda obj: found.append(convert(obj)),
+        found.clear,
+        KINDS[kind].fields,
     )
     return found

@@ -54,8 +54,7 @@ def time_engine(objects):
         seconds = []
         for pod in map(parse_pod, pods):
             started = time.perf_counter()
-            node = engine.best(pod, engine.filter(pod, ledger.cluster.nodes.present).feasible)
-            ledger.reserve(pod, node.name, deadline=0)
+            b.place(engine, pod)
             seconds.append(time.perf_counter() - started)
         print(f"  engine, {title}: {summary(seconds)}")
 

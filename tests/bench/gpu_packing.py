@@ -60,11 +60,8 @@ def pack(nodes, pods, policy, seed):
     seconds = []
     for pod in workload(pods, capacity, seed):
         started = time.process_time()
-        if feasible := engine.filter(pod, cluster.nodes.present).feasible:
-            node = engine.best(pod, feasible)
-            ledger.reserve(pod, node.name, 0, engine.annotations(pod, node))
-            if MEMORY in pod.requests:
-                seconds.append(time.process_time() - started)
+        if b.place(engine, pod) and MEMORY in pod.requests:
+            seconds.append(time.process_time() - started)
     return allocated(cluster) / capacity, seconds
 
 

@@ -45,8 +45,7 @@ def decision_times(nodes, predicates, priorities):
         labels = {"team": f"t{number % 4}", "ordinal": str(number)}
         pod = parse_pod(b.pod(f"p{number}", cpu="100m", labels=labels))
         started = time.process_time()
-        node = engine.best(pod, engine.filter(pod, ledger.cluster.nodes.present).feasible)
-        ledger.reserve(pod, node.name, 0, engine.annotations(pod, node))
+        b.place(engine, pod)
         times.append(1000 * (time.process_time() - started))
     return times
 

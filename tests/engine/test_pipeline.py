@@ -23,7 +23,14 @@ def test_counts_are_sorted_as_text():
 
 def test_tied_nodes_take_turns():
     engine = b.engine_of(b.node("a"), b.node("small", cpu=2), b.node("b"))
-    assert [engine.best(POD, engine.cluster.nodes.present).name for _ in range(4)] == list("abab")
+    chosen = []
+    for _ in range(4):
+        placement = engine.decide(POD, engine.cluster.nodes.present)
+        assert engine.decide(POD, engine.cluster.nodes.present) == placement
+        engine.committed(placement.placed)
+        chosen.append((placement.node, placement.runner_up.node))
+        assert sum(placement.scores.values()) == placement.runner_up.total
+    assert chosen == [("a", "b"), ("b", "a")] * 2
 
 
 def test_only_the_best_node_gets_the_top_grade():
@@ -42,4 +49,4 @@ def test_a_rule_that_raises_is_named_with_its_node_count():
     registry.add_priority("Broken", Registration(lambda _: Broken()))
     engine = b.engine_of(b.node("a"), b.node("b"), registry=registry)
     with pytest.raises(RuleError, match=r"^rule Broken failed: ValueError: boom\(Count=2\)$"):
-        engine.best(POD, engine.cluster.nodes.present)
+        engine.decide(POD, engine.cluster.nodes.present)

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from extender.engine.preemption import amend, best_candidate, select_victims
+from extender.engine.preemption import amend, best_candidate, cost_of, select_victims
 from extender.engine.registry import Registration, Registry
 from extender.model.pod import parse_pod
 from extender.rules.contract import Predicate, RuleError
@@ -114,7 +114,7 @@ def test_pruning_never_changes_the_answer_and_the_cache_is_restored(seed):
             None, (select_victims(engine, pod, node) for node in nodes.states(full))
         )
         best = best_candidate(engine, pod, full)
-        assert best == min(candidates, key=lambda c: c.cost, default=None), pod.name
+        assert best == min(candidates, key=cost_of, default=None), pod.name
         assert engine.filter(pod, nodes.present) == verdict
         found += bool(best)
     assert found
@@ -138,8 +138,8 @@ def test_pruning_finds_the_cheapest_among_crowded_nodes(seed):
     for cpu in range(1, 9):
         pod = urgent(cpu, memory=rng.randint(1, 8))
         candidates = [select_victims(engine, pod, node) for node in nodes.states(nodes.present)]
-        assert best_candidate(engine, pod, nodes.present).cost == min(
-            candidate.cost for candidate in candidates if candidate
+        assert cost_of(best_candidate(engine, pod, nodes.present)) == min(
+            cost_of(candidate) for candidate in candidates if candidate
         )
 
 

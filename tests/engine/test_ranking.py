@@ -8,6 +8,7 @@ from extender.cache.nodeset import from_indexes
 from extender.engine import pipeline, ranking
 from extender.engine.pipeline import Engine
 from extender.engine.spec import RuleChoice
+from extender.engine.verdict import Verdict
 from extender.model.pod import parse_pod
 from tests import builders as b
 
@@ -55,7 +56,9 @@ def test_the_same_node_wins_as_when_all_are_scored(seed, monkeypatch):
         )
         pod, nodes = parse_pod(raw), from_indexes(rng.sample(range(60), rng.choice([3, 40, 60])))
         monkeypatch.setattr(pipeline, "FEW_NODES", 0)
-        chosen = hasty.best(pod, nodes).name
+        chosen = hasty.choose(pod, Verdict(nodes, []))
         monkeypatch.setattr(pipeline, "FEW_NODES", 60)
-        assert chosen == thorough.best(pod, nodes).name
-        ledger.reserve(pod, chosen, deadline=0)
+        assert chosen == thorough.choose(pod, Verdict(nodes, []))
+        ledger.observe_pod(chosen.placed)
+        hasty.committed(chosen.placed)
+        thorough.committed(chosen.placed)

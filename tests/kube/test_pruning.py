@@ -3,11 +3,8 @@
 import orjson
 import pytest
 
-from extender.cache.cluster import Cluster
-from extender.feed.trimming import SHAPES
+from extender.feed.kinds import KINDS
 from extender.kube.pruning import UNDECODABLE, decoder
-from extender.model.node import parse_node
-from extender.model.pod import parse_pod
 from tests.live.differential.random_cluster import random_cluster
 
 FIELDS = {"whole": None, "part": {"kept": None}}
@@ -39,9 +36,8 @@ def test_bad_text_is_refused(text):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_random_objects_read_the_same(seed):
-    parsers = {kind: table.parse for kind, table in Cluster().tables.items()}
-    parsers |= {"Pod": parse_pod, "Node": parse_node}
-    decoders = {kind: decoder(SHAPES[kind]) for kind in parsers}
+    parsers = {name: kind.parse for name, kind in KINDS.items() if kind.parse}
+    decoders = {kind: decoder(KINDS[kind].fields) for kind in parsers}
     objects = [obj for obj in random_cluster(seed, probes=30) if obj["kind"] in parsers]
     assert len(objects) > 30
     for obj in objects:

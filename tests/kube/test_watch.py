@@ -9,11 +9,10 @@ from types import SimpleNamespace
 import orjson
 import pytest
 
-from extender.feed.trimming import SHAPES
+from extender.feed.kinds import KINDS
 from extender.kube import watch
 from extender.kube.client import Page
 from extender.kube.errors import ApiError, Unreachable
-from extender.kube.resources import RESOURCES
 from extender.kube.watch import LineSplitter, Watcher
 from tests.kube.stores import DictStore
 
@@ -60,7 +59,7 @@ class Script:
 
 
 def play(script, store):
-    watcher = Watcher(script, RESOURCES["Pod"], store, SHAPES["Pod"])
+    watcher = Watcher(script, KINDS["Pod"].resource, store, KINDS["Pod"].fields)
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(watcher.run())
     return watcher
@@ -184,7 +183,7 @@ def test_a_relist_does_not_age_the_cache_unless_it_fails(monkeypatch):
             clock.now += 30
 
     lists = [[page("1")], [page("2", "a"), page("2", "b"), page("2", "c"), CUT]]
-    watcher = Watcher(Script(lists, [[ApiError(410, "gone")]]), RESOURCES["Pod"], SlowStore())
+    watcher = Watcher(Script(lists, [[ApiError(410, "gone")]]), KINDS["Pod"].resource, SlowStore())
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(watcher.run())
     assert (ages, clock.now - watcher.last_contact) == ([0, 0, 0], 90)

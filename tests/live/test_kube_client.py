@@ -7,9 +7,9 @@ import time
 import orjson
 import pytest
 
+from extender.feed.kinds import KINDS
 from extender.kube import client as client_module
 from extender.kube.errors import ApiError, Unreachable
-from extender.kube.resources import RESOURCES
 from tests.kube.kubeconfigs import plugin, write_kubeconfig
 from tests.live.kube_support import bare_pod, connect, in_loop, until
 from tests.live.process import free_port
@@ -146,7 +146,7 @@ async def test_an_unreachable_server_is_named(plane):
 @in_loop
 async def test_a_wrong_address_is_not_an_empty_cluster(plane):
     async with connect(plane.kubeconfig_for(f"{plane.url}/wrong")) as client:
-        assert await status_of(client.list_each(RESOURCES["Pod"], print, print)) == 404
+        assert await status_of(client.list_each(KINDS["Pod"].resource, print, print)) == 404
 
 
 @in_loop
@@ -247,6 +247,6 @@ async def test_a_list_is_paged_and_outlives_throttling_and_expiry(plane, proxy, 
     proxy.answer("continue=", 429, times=1)
     async with connect(proxy.kubeconfig) as client:
         pods = []
-        await client.list_each(RESOURCES["Pod"], pods.append, pods.clear)
+        await client.list_each(KINDS["Pod"].resource, pods.append, pods.clear)
     assert [(pod["kind"], pod["metadata"]["name"]) for pod in pods] == [("Pod", n) for n in "abcde"]
     assert [request.status for request in proxy.requests[:5]] == [200, 410, 200, 429, 200]

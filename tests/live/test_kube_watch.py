@@ -7,9 +7,9 @@ from itertools import pairwise
 
 import pytest
 
+from extender.feed.kinds import KINDS
 from extender.kube import client as client_module
 from extender.kube import watch
-from extender.kube.resources import RESOURCES
 from extender.kube.watch import Watcher
 from tests.kube.stores import DictStore
 from tests.live.kube_support import bare_pod, connect, in_loop, until
@@ -28,7 +28,7 @@ def short_watches(monkeypatch):
 async def watching(kubeconfig, kind="Pod"):
     async with connect(kubeconfig) as client:
         store = DictStore()
-        watcher = Watcher(client, RESOURCES[kind], store)
+        watcher = Watcher(client, KINDS[kind].resource, store)
         task = asyncio.create_task(watcher.run())
         try:
             await until(lambda: watcher.synced)
@@ -54,7 +54,7 @@ async def test_every_kind_syncs_and_stays_current_without_relisting(plane_of, ve
         proxy = stack.enter_context(FaultProxy(plane))
         watched = {
             kind: await stack.enter_async_context(watching(proxy.kubeconfig, kind))
-            for kind in RESOURCES
+            for kind in KINDS
         }
         watchers, pods = [watcher for watcher, _ in watched.values()], watched["Pod"][1]
         plane.create(bare_pod("a"))
@@ -65,7 +65,11 @@ async def test_every_kind_syncs_and_stays_current_without_relisting(plane_of, ve
         then = time.monotonic()
         await until(lambda: all(watcher.last_contact > then + 1 for watcher in watchers))
         assert {(watcher.relists, watcher.last_error) for watcher in watchers} == {(0, None)}
-    unwatched = [k for k, r in RESOURCES.items() if not proxy.seen(f"/{r.plural}.*watch=true")]
+    unwatched = [
+        name
+        for name, kind in KINDS.items()
+        if not proxy.seen(f"/{kind.resource.plural}.*watch=true")
+    ]
     assert unwatched == lacking.split()
 
 

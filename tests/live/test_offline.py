@@ -6,10 +6,9 @@ from copy import deepcopy
 import orjson
 import pytest
 
+from extender.feed.kinds import KINDS
 from extender.feed.snapshot import load_snapshot
-from extender.feed.trimming import SHAPES
 from extender.kube import client
-from extender.kube.resources import RESOURCES
 from extender.model.fields import FieldError
 from extender.model.pod import parse_pod
 from extender.whatif.admission import ADMISSION_KINDS, Admission
@@ -124,25 +123,25 @@ def furnished(plane):
 
 def test_every_source_gives_one_answer_and_it_is_the_schedulers(furnished, tmp_path):
     plane = furnished
-    kinds = ",".join(RESOURCES[kind].plural for kind in SHAPES)
+    kinds = ",".join(KINDS[kind].resource.plural for kind in KINDS)
     for form in ("json", "yaml"):
         (tmp_path / form).write_bytes(kubectl(plane, "get", kinds, "-A", "-o", form))
     ours = take_snapshot(plane, tmp_path / "ours")
     assert SECRET in (tmp_path / "json").read_text()
     assert SECRET not in ours.read_text()
-    assert {obj["kind"] for obj in orjson.loads(ours.read_bytes())["items"]} == SHAPES.keys()
+    assert {obj["kind"] for obj in orjson.loads(ours.read_bytes())["items"]} == KINDS.keys()
 
     def contents(path):
         ledger = load_snapshot(path)
         cluster = ledger.cluster
-        tables = {kind: table.records for kind, table in cluster.tables.items()}
+        tables = {kind: table.records for kind, table in cluster.tables.items() if table.records}
         return tables | {
             "Pod": cluster.pods | ledger.pending,
             "Node": [state.node for state in cluster.nodes.slots],
         }
 
     assert contents(ours) == contents(tmp_path / "json")
-    assert contents(ours).keys() | ADMISSION_KINDS == SHAPES.keys()
+    assert contents(ours).keys() | ADMISSION_KINDS == KINDS.keys()
 
     web = workload("Deployment", "new", 2, b.pod("t"))
     manifest = ["-f", save(tmp_path / "new.json", [web]), "-n", "limited"]

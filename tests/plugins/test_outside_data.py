@@ -6,9 +6,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from extender import outside_data
-from extender.actions.snapshot_backend import SnapshotBackend
 from extender.documents.errors import InputError
-from extender.feed.outside_data import BackendWithData, Refresher
+from extender.feed.feed import Feed
+from extender.feed.outside_data import Refresher
 from extender.ledger.ledger import Ledger
 
 
@@ -26,16 +26,16 @@ def test_a_blocking_source_holds_up_readiness_alone_and_a_failure_keeps_its_last
         return steps.get(timeout=60)()
 
     async def scenario(logs):
-        backend = BackendWithData(SnapshotBackend(ledger), Refresher([prices], ledger, None))
-        feeding = asyncio.create_task(backend.feed())
+        feed = Feed(refresher=Refresher([prices], ledger, None))
+        feeding = asyncio.create_task(feed.run())
         await asyncio.sleep(0.01)
-        assert backend.unready_reason() == "the extender is waiting for the first value of prices"
+        assert feed.unready_reason() == "the extender is waiting for the first value of prices"
         steps.put(lambda: 1)
-        await until(lambda: not backend.unready_reason())
+        await until(lambda: not feed.unready_reason())
         for step in (sys.exit, lambda: 1 / 0):
             steps.put(step)
         await until(lambda: len(logs) == 2)
-        assert (prices.value, ledger.version, backend.unready_reason()) == (1, 1, None)
+        assert (prices.value, ledger.version, feed.unready_reason()) == (1, 1, None)
         steps.put(lambda: 2)
         await until(lambda: prices.value == 2)
         assert ledger.version == 2

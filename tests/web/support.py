@@ -6,6 +6,7 @@ import httpx
 import orjson
 
 from extender.actions.snapshot_backend import SnapshotBackend
+from extender.feed.feed import Feed
 from extender.web.app import create_app
 from extender.webhook.scheduler import Scheduler
 from tests import builders as b
@@ -17,7 +18,7 @@ class Site:
     def __init__(self, *objects, policy=None, make_app=create_app):
         self.ledger = b.ledger_of(*objects)
         self.scheduler = Scheduler(
-            self.ledger, policy or b.policy_of(), SnapshotBackend(self.ledger)
+            self.ledger, policy or b.policy_of(), Feed(), SnapshotBackend(self.ledger)
         )
         self.app = make_app(self.scheduler)
 

@@ -23,7 +23,7 @@ def families(site):
 def test_until_the_cache_is_ready_every_verb_says_so(monkeypatch):
     site = Site(b.node("a"), BODY["Pod"])
     assert site.request("GET", "/readyz").status_code == 200
-    monkeypatch.setattr(site.scheduler.backend, "unready_reason", lambda: "not synced")
+    monkeypatch.setattr(site.scheduler.feed, "unready_reason", lambda: "not synced")
     ready = site.request("GET", "/readyz")
     assert (ready.status_code, ready.text) == (503, "not synced")
     assert site.request("GET", "/healthz").status_code == 200

@@ -88,7 +88,7 @@ def test_reading_changes_no_decision():
 def test_a_pod_that_is_gone_and_a_cache_that_is_not_ready_are_told(monkeypatch):
     site = Site(b.node("a"), b.pod("web"))
     assert site.request("GET", "/explain?uid=gone").status_code == 404
-    monkeypatch.setattr(site.scheduler.backend, "unready_reason", lambda: "not synced")
+    monkeypatch.setattr(site.scheduler.feed, "unready_reason", lambda: "not synced")
     assert "not synced" in site.request("GET", "/").text
     assert site.request("GET", "/explain?uid=default/web").status_code == 503
 

@@ -5,6 +5,7 @@ import functools
 
 from extender.actions.binder import BindCall
 from extender.actions.snapshot_backend import SnapshotBackend
+from extender.feed.feed import Feed
 from extender.model.pod import parse_pod
 from extender.webhook.scheduler import Call, Mode, Scheduler
 from tests import builders as b
@@ -45,7 +46,9 @@ class Rig:
     def __init__(self, *objects, **policy):
         self.ledger = b.ledger_of(*objects)
         self.backend = LaggingBackend(self.ledger)
-        self.scheduler = Scheduler(self.ledger, b.policy_of(**policy), self.backend)
+        feed = Feed()
+        feed.unready_reason = self.backend.unready_reason
+        self.scheduler = Scheduler(self.ledger, b.policy_of(**policy), feed, self.backend)
 
     def written(self, verb):
         return [write[1:] for write in self.backend.writes if write[0] == verb]

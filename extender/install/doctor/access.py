@@ -3,14 +3,14 @@
 import asyncio
 from typing import NamedTuple
 
-from extender.actions.api_backend import ALWAYS_WATCHED
 from extender.engine.policy import build_policy
 from extender.engine.registry import Registry
 from extender.engine.spec import PolicySpec
+from extender.feed.kinds import kinds_for
 from extender.install.doctor.result import Result, finding, ok, skipped
 from extender.kube.client import KubeClient
 from extender.kube.errors import ApiError
-from extender.kube.resources import RESOURCES, Json
+from extender.kube.resources import Json
 
 REVIEWS = "/apis/authorization.k8s.io/v1"
 
@@ -41,8 +41,7 @@ TO_EVICT = (Right("delete", "pods"), Right("create", "events"))
 
 def needed_rights(*, evicts: bool) -> list[Right]:
     """With the default rules."""
-    kinds = sorted(ALWAYS_WATCHED | build_policy(PolicySpec(), Registry()).kinds)
-    watched = [RESOURCES[kind] for kind in kinds]
+    watched = [kind.resource for kind in kinds_for(build_policy(PolicySpec(), Registry()))]
     reads = [Right(verb, each.plural, each.group) for each in watched for verb in ("list", "watch")]
     return [*reads, *TO_PLACE, *(TO_EVICT if evicts else ())]
 

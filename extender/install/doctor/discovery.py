@@ -7,12 +7,13 @@ from urllib.parse import quote
 
 from extender.documents.errors import InputError
 from extender.documents.reading import parse_documents
+from extender.feed.kinds import KINDS
 from extender.install.doctor.access import Account
 from extender.install.doctor.setup import Setup, parse_setup
 from extender.install.scheduler_config import DEFAULT_SCHEDULER
 from extender.kube.client import KubeClient
 from extender.kube.errors import ApiError
-from extender.kube.resources import RESOURCES, Json
+from extender.kube.resources import Json
 
 
 class Found(NamedTuple):
@@ -30,7 +31,7 @@ async def find_scheduler(client: KubeClient, scheduler_name: str) -> Found | Non
             if any("kube-scheduler" in word for word in _words(container)):
                 candidates.append((pod, container))
 
-    await client.list_each(RESOURCES["Pod"], consider, candidates.clear)
+    await client.list_each(KINDS["Pod"].resource, consider, candidates.clear)
     candidates.sort(key=lambda each: each[0]["metadata"]["creationTimestamp"], reverse=True)
     refusal = None
     for pod, container in candidates:

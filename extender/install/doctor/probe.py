@@ -7,13 +7,14 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote
 
+from extender.feed.kinds import KINDS
 from extender.install.doctor.result import Result, finding, ok
 from extender.kube.client import KubeClient
 from extender.kube.errors import ApiError, KubeError
-from extender.kube.resources import RESOURCES, Json
+from extender.kube.resources import Json
 from extender.rules.predicates.probe import ANNOTATION, REASON
 
-CLASSES = RESOURCES["PriorityClass"].path("v1")
+CLASSES = KINDS["PriorityClass"].resource.path("v1")
 LOWEST_PRIORITY = -(2**31)
 POLL_SECONDS = 0.1
 ATTEMPTS, RETRY_SECONDS = 5, 0.5

@@ -7,11 +7,13 @@ from extender.model.pod import Pod
 from extender.model.volumes import EBS, GCE_PD, ISCSI, RBD
 from extender.rules.claims import VolumePredicate
 from extender.rules.contract import Rejections, first_reasons
+from extender.rules.reasons import Cause, Reason
 
 REASON = "node(s) had no available disk"
-REASON_CLAIM_IN_USE = (
+REASON_CLAIM_IN_USE = Reason(
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode"
-    " already in-use by another pod"
+    " already in-use by another pod",
+    Cause.CLAIM_IN_USE,
 )
 
 

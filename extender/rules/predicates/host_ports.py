@@ -6,8 +6,9 @@ from extender.cache.numbers import ZERO
 from extender.model.containers import ANY_ADDRESS
 from extender.model.pod import Pod
 from extender.rules.contract import Predicate, Rejections
+from extender.rules.reasons import Cause, Reason
 
-REASON = "node(s) didn't have free ports for the requested pod ports"
+REASON = Reason("node(s) didn't have free ports for the requested pod ports", Cause.HOST_PORT)
 
 
 class HostPorts(Predicate):

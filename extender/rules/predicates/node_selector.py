@@ -5,9 +5,10 @@ from extender.cache.nodeset import NodeSet, union, without
 from extender.model.pod import Pod
 from extender.rules.contract import Predicate, Rejections
 from extender.rules.placement import selected_nodes
+from extender.rules.reasons import Cause, Reason
 
-REASON = "node(s) didn't match Pod's node affinity/selector"
-REASON_NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
+REASON = Reason("node(s) didn't match Pod's node affinity/selector", Cause.NODE_LABELS)
+REASON_NOT_NAMED = Reason("node(s) didn't satisfy plugin(s) [NodeAffinity]", Cause.NODE_LABELS)
 REASON_CONFLICT = "pod affinity terms conflict"
 
 

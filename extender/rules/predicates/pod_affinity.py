@@ -7,17 +7,24 @@ from extender.cache.nodeset import NodeSet, without
 from extender.model.pod import Pod
 from extender.rules.contract import Predicate, Rejections, first_reasons
 from extender.rules.placement import namespace_labels, pods_matching_all
+from extender.rules.reasons import Cause, Reason
 
-REASON_AFFINITY = "node(s) didn't match pod affinity rules"
-REASON_ANTI_AFFINITY = "node(s) didn't match pod anti-affinity rules"
-REASON_EXISTING = "node(s) didn't satisfy existing pods anti-affinity rules"
+REASON_AFFINITY = Reason("node(s) didn't match pod affinity rules", Cause.POD_AFFINITY)
+REASON_ANTI_AFFINITY = Reason(
+    "node(s) didn't match pod anti-affinity rules", Cause.POD_ANTI_AFFINITY
+)
+REASON_EXISTING = Reason(
+    "node(s) didn't satisfy existing pods anti-affinity rules", Cause.OTHERS_ANTI_AFFINITY
+)
 
 
 class PodAffinity(Predicate):
     kinds = frozenset(["Namespace"])
 
     def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
-        checks = [(REASON_AFFINITY, without(nodes, _near_required_pods(pod, cluster)))]
+        checks: list[tuple[str, NodeSet]] = [
+            (REASON_AFFINITY, without(nodes, _near_required_pods(pod, cluster)))
+        ]
         for reason, key, holders in _enemies(pod, cluster):
             checks.append((reason, cluster.nodes.topology(key).around(holders)))
         return first_reasons(nodes, checks)

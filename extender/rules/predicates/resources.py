@@ -12,16 +12,17 @@ from extender.model.frozen import FrozenMap
 from extender.model.node import POD_SLOTS
 from extender.model.pod import Pod
 from extender.rules.contract import EvictionFloor, Predicate, Rejections
+from extender.rules.reasons import Cause, Reason
 
 _ORDER = {POD_SLOTS: 0, "cpu": 1, "memory": 2, "ephemeral-storage": 3}
 
 
 class Resources(Predicate):
     def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
-        rejections = {}
+        rejections: Rejections = {}
         for resource, amount in _needs(pod.requests):
-            reason = "Too many pods" if resource == POD_SLOTS else f"Insufficient {resource}"
-            rejections[reason] = nodes ^ _room(resource, nodes, cluster).at_least(amount, nodes)
+            roomy = _room(resource, nodes, cluster).at_least(amount, nodes)
+            rejections[_shortage_of(resource)] = nodes ^ roomy
         return rejections
 
     def curable(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeSet:
@@ -43,6 +44,12 @@ class Resources(Predicate):
             for held, shortage in shortages:
                 victims = max(victims, _how_many(sorted(held[:reach], reverse=True), shortage))
         return EvictionFloor(depth, victims)
+
+
+@lru_cache(maxsize=1024)
+def _shortage_of(resource: str) -> Reason:
+    text = "Too many pods" if resource == POD_SLOTS else f"Insufficient {resource}"
+    return Reason(text, Cause.SHORTAGE, resource)
 
 
 @lru_cache(maxsize=1024)

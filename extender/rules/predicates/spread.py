@@ -8,9 +8,10 @@ from extender.model.pod import Pod
 from extender.model.selector import matches
 from extender.rules.contract import Predicate, Rejections, first_reasons
 from extender.rules.placement import count_peers, included_nodes, with_every_key
+from extender.rules.reasons import Cause, Reason
 
-REASON = "node(s) didn't match pod topology spread constraints"
-REASON_MISSING_LABEL = REASON + " (missing required label)"
+REASON = Reason("node(s) didn't match pod topology spread constraints", Cause.SPREAD)
+REASON_MISSING_LABEL = Reason(REASON + " (missing required label)", Cause.SPREAD)
 
 
 class EvenSpread(Predicate):

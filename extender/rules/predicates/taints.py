@@ -7,8 +7,9 @@ from extender.cache.nodeset import NodeSet, union
 from extender.model.pod import Pod
 from extender.rules.contract import Predicate, Rejections
 from extender.rules.placement import BLOCKING_EFFECTS, untolerated
+from extender.rules.reasons import Cause, Reason
 
-REASON = "node(s) had untolerated taint(s)"
+REASON = Reason("node(s) had untolerated taint(s)", Cause.TAINT)
 
 
 @dataclass

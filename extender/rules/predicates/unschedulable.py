@@ -5,8 +5,9 @@ from extender.cache.nodeset import NodeSet
 from extender.model.pod import Pod
 from extender.model.taints import CORDON, tolerates
 from extender.rules.contract import Predicate, Rejections
+from extender.rules.reasons import Cause, Reason
 
-REASON = "node(s) were unschedulable"
+REASON = Reason("node(s) were unschedulable", Cause.CORDON)
 
 
 class Unschedulable(Predicate):

@@ -13,8 +13,11 @@ from extender.model.storage import Claim, Volume
 from extender.rules.claims import STORAGE_KINDS, VolumePredicate, claims_of
 from extender.rules.contract import Rejections, first_reasons
 from extender.rules.in_tree import PLUGINS, migrated_terms
+from extender.rules.reasons import Cause, Reason
 
-REASON_AFFINITY = "node(s) didn't match PersistentVolume's node affinity"
+REASON_AFFINITY = Reason(
+    "node(s) didn't match PersistentVolume's node affinity", Cause.VOLUME_LOCATION
+)
 REASON_NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
 REASON_NO_SPACE = "node(s) did not have enough free storage"
 REASON_VOLUME_GONE = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"

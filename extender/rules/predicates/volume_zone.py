@@ -10,8 +10,9 @@ from extender.model.selector import Requirement
 from extender.model.storage import Volume
 from extender.rules.claims import VolumePredicate
 from extender.rules.contract import Rejections
+from extender.rules.reasons import Cause, Reason
 
-REASON = "node(s) had no available volume zone"
+REASON = Reason("node(s) had no available volume zone", Cause.VOLUME_LOCATION)
 # Each label, and the one that stands in for it on a node that lacks it.
 _LABELS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 

@@ -38,6 +38,10 @@ class _UserRule(ABC):
             self._judge = partial(target, **arguments) if arguments else target
         self._applies_hook = getattr(self._instance, "applies", None)
 
+    def committed(self, pod: Pod) -> None:
+        if hook := getattr(self._instance, "placed", None):
+            self._guarded(1, lambda: hook(pod))
+
     def _applies(self, pod: Pod, nodes: NodeSet) -> bool:
         hook = self._applies_hook
         return not hook or self._guarded(nodes, lambda: bool(hook(pod)))

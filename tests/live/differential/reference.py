@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from extender.engine.pipeline import Engine
-from extender.kube.resources import RESOURCES
+from extender.feed.kinds import KINDS
 from extender.model.pod import parse_pod
 from tests import builders as b
 from tests.live.differential.recorder import Recorder
@@ -76,7 +76,7 @@ def mirror(plane, policy):
     """An engine that holds what the API server holds, and the pending pods by name."""
     objects = [
         obj | {"kind": kind}
-        for kind in RESOURCES
+        for kind in KINDS
         if kind in policy.kinds | {"Node", "Pod", "PodDisruptionBudget"} and _serves(plane, kind)
         for obj in plane.list(kind)
     ]

@@ -1,0 +1,43 @@
+"""What the engine answers about a pod. Each is a value: making one changes nothing."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from extender.engine.verdict import Verdict
+from extender.model.frozen import EMPTY, FrozenMap
+from extender.model.pod import Pod
+
+
+class RunnerUp(NamedTuple):
+    node: str
+    total: int
+
+
+class Placement(NamedTuple):
+    pod: Pod
+    node: str
+    annotations: FrozenMap[str] = EMPTY
+    verdict: Verdict = Verdict(0, [])
+    scores: Mapping[str, int] = EMPTY
+    """The node's, by rule, with weights. Empty if it was the only choice."""
+    runner_up: RunnerUp | None = None
+
+    @property
+    def placed(self) -> Pod:
+        """The pod as it will be once it is bound."""
+        return self.pod.on(self.node, self.annotations)
+
+
+class Preemption(NamedTuple):
+    """The pod fits on the node once the victims have gone."""
+
+    pod: Pod
+    node: str
+    victims: tuple[Pod, ...]
+    """The most important first."""
+    budget_violations: int = 0
+
+
+class Refusal(NamedTuple):
+    pod: Pod
+    verdict: Verdict
