@@ -41,7 +41,9 @@ def explain(
         if not name and not files:
             raise InputError("name a pod, or give a manifest with -f")
         policy = options.chosen_policy(policy_file, plugins, provider)
-        ledger, applied = question.load(kubeconfig, snapshot, policy, files or (), namespace)
+        (ledger, gaps), applied = question.load(
+            kubeconfig, snapshot, policy, files or (), namespace
+        )
         if files:
             pod, claims = _chosen(applied.workloads, name).replica(0)
             create_claims(ledger.cluster, claims)
@@ -52,7 +54,8 @@ def explain(
             pod = _find(ledger, namespace, str(name))
         found = explanation.explain(ledger.cluster, policy, pod)
     found.notes += applied.notes
-    question.answer(found, explanation_lines(found), output, fits=bool(found.fits))
+    found.cannot_tell += gaps
+    question.answer(found, explanation_lines(found), output)
 
 
 def _named(ledger: "Ledger", name: str) -> dict[str, "Pod"]:

@@ -23,7 +23,6 @@ def explanation_lines(found: Explanation) -> Iterator[str]:
             "What one change would open", changes or [["No single change is enough."]]
         )
         yield from section("Preemption", _preemption(found))
-    yield from section("Notes", ([note] for note in found.notes))
 
 
 def _ranking(found: Explanation) -> Iterator[list[object]]:

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 import typer
 
 from extender.cli.failure import one_line_errors
+from extender.cli.text import cannot_tell_lines, section
 
 if TYPE_CHECKING:
     from extender.engine.policy import Policy
-    from extender.ledger.ledger import Ledger
+    from extender.whatif.answer import Answer
     from extender.whatif.manifests import Applied
+    from extender.whatif.survey import Survey
 
-DOES_NOT_FIT = 1
+YES, NO, CANNOT_TELL = 0, 1, 3
 
 Files = Annotated[
     list[Path] | None,
@@ -50,7 +52,7 @@ def load(
     policy: "Policy",
     files: Sequence[Path],
     namespace: str,
-) -> tuple["Ledger", "Applied"]:
+) -> tuple["Survey", "Applied"]:
     """The cluster with all but the workloads in the files applied to it, and those workloads."""
     import asyncio
 
@@ -62,13 +64,17 @@ def load(
     objects = read_manifests(files, namespace)  # First: a typo should not wait for a big cluster.
     admission = Admission()
     with collector_paused() if snapshot else nullcontext():  # HTTP replies do leave cycles.
-        ledger = asyncio.run(survey(kubeconfig, snapshot, policy, admission if files else None))
+        seen = asyncio.run(survey(kubeconfig, snapshot, policy, admission if files else None))
         gc.freeze()  # Or the next collection would walk the whole cache.
-    return ledger, apply_manifests(objects, ledger.cluster, admission)
+    return seen, apply_manifests(objects, seen.ledger.cluster, admission)
 
 
-def answer(result: object, lines: Iterable[str], output: str, *, fits: bool) -> NoReturn:
+def answer(found: "Answer", lines: Iterable[str], output: str) -> NoReturn:
     from extender.documents.output import dump
 
-    typer.echo(dump(result, "json").rstrip("\n") if output == "json" else "\n".join(lines))
-    raise typer.Exit(0 if fits else DOES_NOT_FIT)
+    if output == "json":
+        typer.echo(dump(found, "json"), nl=False)
+    else:
+        notes = section("Notes", ([note] for note in found.notes))
+        typer.echo("\n".join([*cannot_tell_lines(found.cannot_tell), *lines, *notes]))
+    raise typer.Exit(CANNOT_TELL if found.cannot_tell else YES if found.is_yes else NO)

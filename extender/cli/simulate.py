@@ -60,7 +60,7 @@ def simulate(
             raise InputError("nothing to place: give manifests with -f, or --drain, or --pending")
         copies = _copies(add_node or [])
         policy = options.chosen_policy(policy_file, plugins, provider)
-        ledger, applied = question.load(kubeconfig, snapshot, policy, files, namespace)
+        (ledger, gaps), applied = question.load(kubeconfig, snapshot, policy, files, namespace)
         if not (applied.workloads or drain or pending):
             raise InputError("the manifests hold no pod and no workload")
         nodes = ledger.cluster.nodes
@@ -72,7 +72,8 @@ def simulate(
         with _progress_bar() as progress:
             outcome = simulation.simulate(ledger.cluster, policy, scenario, progress)
     outcome.notes += applied.notes
-    question.answer(outcome, outcome_lines(outcome), output, fits=not outcome.pending)
+    outcome.cannot_tell += gaps
+    question.answer(outcome, outcome_lines(outcome), output)
 
 
 def _copies(arguments: list[str]) -> dict[str, int]:

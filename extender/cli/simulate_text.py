@@ -17,7 +17,6 @@ def outcome_lines(outcome: Outcome) -> Iterator[str]:
     yield from section("Pending", _pending(outcome))
     yield from section("More replicas that would fit, each workload by itself", _headroom(outcome))
     yield from section("Requested, on nodes that take pods", _utilisation(outcome), right="<>>>>")
-    yield from section("Notes", ([note] for note in outcome.notes))
 
 
 def _placements(outcome: Outcome) -> Iterator[tuple[str, str, str]]:

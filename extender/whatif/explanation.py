@@ -11,10 +11,11 @@ from extender.engine.preemption import best_candidate
 from extender.engine.verdict import Rejection, Verdict
 from extender.model.pod import Pod
 from extender.rules.contract import RuleError
+from extender.whatif.answer import Answer
 from extender.whatif.near_misses import Miss, describe_miss, nearest_nodes
 from extender.whatif.relaxations import Relaxation, relaxations
 from extender.whatif.usage import spell
-from extender.whatif.workload import caveats, policy_for
+from extender.whatif.workload import caveats, doubts, policy_for
 
 TOP_NODES = 5
 
@@ -41,7 +42,7 @@ class Victim:
 
 
 @dataclass(frozen=True)
-class Preemption:
+class RoomByEviction:
     node: str
     victims: list[Victim]
     violations: int
@@ -49,13 +50,12 @@ class Preemption:
 
 
 @dataclass
-class Explanation:
+class Explanation(Answer):
     """Its fields are the keys of `extender explain -o json`."""
 
     pod: str
     priority: int
     requests: dict[str, str]
-    notes: list[str]
     nodes: int = 0
     fits: list[str] = field(default_factory=list)
     best: str | None = None
@@ -66,9 +66,13 @@ class Explanation:
     """Every rule that each node fails."""
     nearest: list[Miss] = field(default_factory=list)
     relaxations: list[Relaxation] = field(default_factory=list)
-    preemption: Preemption | None = None
+    preemption: RoomByEviction | None = None
     ranking: list[Ranked] = field(default_factory=list)
     annotations: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_yes(self) -> bool:
+        return bool(self.fits)
 
 
 def explain(cluster: Cluster, policy: Policy, pod: Pod) -> Explanation:
@@ -87,7 +91,9 @@ class Explainer:
             notes.append(f"It is on {placed.node_name}, and is judged as if taken off that node.")
             pod = pod.on("")
         requests = {name: spell(name, n, exactly=True) for name, n in pod.requests.items()}
-        self.explanation = Explanation(pod.full_name, pod.priority, requests, notes + caveats(pod))
+        self.explanation = Explanation(
+            pod.full_name, pod.priority, requests, notes=notes + caveats(pod)
+        )
         self._cluster = cluster
         self._pod = pod
         self._engine = Engine(cluster, policy_for(pod, policy))
@@ -106,6 +112,7 @@ class Explainer:
         verdict = self._engine.filter(pod, nodes.present)
         found.nodes = nodes.present.bit_count()
         found.fits = nodes.names(verdict.feasible)
+        found.doubt_a_yes(doubts(pod))
         found.reasons = dict(verdict.counts())
         found.message = None if found.fits else verdict.message(found.nodes)
         if nominee := self._cluster.nominees.get(pod.uid):
@@ -166,4 +173,6 @@ class Explainer:
             self.explanation.notes.append("Its preemptionPolicy is Never.")
         elif chosen := best_candidate(self._engine, self._pod, self._cluster.nodes.present):
             victims = [Victim(victim.full_name, victim.priority) for victim in chosen.victims]
-            self.explanation.preemption = Preemption(chosen.node, victims, chosen.budget_violations)
+            self.explanation.preemption = RoomByEviction(
+                chosen.node, victims, chosen.budget_violations
+            )

@@ -14,8 +14,17 @@ from extender.model.pod import Pod
 from extender.model.selector import NodeTerm, Requirement
 from extender.rules.placement import BLOCKING_EFFECTS, selected_nodes, untolerated
 from extender.whatif import node_changes, provisioning
+from extender.whatif.answer import Answer
 from extender.whatif.usage import Usage, utilisation
-from extender.whatif.workload import MAX_PODS, Replica, Workload, caveats, owner_title, policy_for
+from extender.whatif.workload import (
+    MAX_PODS,
+    Replica,
+    Workload,
+    caveats,
+    doubts,
+    owner_title,
+    policy_for,
+)
 
 GATED = "Scheduling is blocked due to non-empty scheduling gates"
 
@@ -42,7 +51,7 @@ class Headroom:
 
 
 @dataclass
-class Outcome:
+class Outcome(Answer):
     """Its fields are the keys of `extender simulate -o json`."""
 
     placed: dict[str, str] = field(default_factory=dict)
@@ -52,7 +61,10 @@ class Outcome:
     after: dict[str, Usage] = field(default_factory=dict)
     added: list[str] = field(default_factory=list)
     headroom: dict[str, Headroom] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_yes(self) -> bool:
+        return not self.pending
 
 
 class _Queued(NamedTuple):
@@ -98,6 +110,9 @@ class _Simulation:
         for workload in scenario.workloads if scenario.headroom else ():
             if workload.kind != "DaemonSet":
                 outcome.headroom[workload.title] = self._count_more(workload)
+        outcome.doubt_a_yes(
+            {f"{title}: {doubt}": 0 for pod, title, _ in queue for doubt in doubts(pod)}
+        )
         outcome.notes = list(dict.fromkeys(outcome.notes))
         return outcome
 

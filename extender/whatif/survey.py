@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import orjson
 
@@ -22,15 +22,21 @@ from extender.whatif.admission import ADMISSION_KINDS, Admission
 T = TypeVar("T")
 
 
+class Survey(NamedTuple):
+    ledger: Ledger
+    gaps: list[str]
+    """A sentence for each thing that a rule reads and the source lacks. Any makes "cannot tell"."""
+
+
 async def survey(
     kubeconfig: Path | None, snapshot: Path | None, policy: Policy, admission: Admission | None
-) -> Ledger:
+) -> Survey:
     """What the policy reads, outside data included. `admission` learns the cluster's defaults."""
     refuse_two_sources(kubeconfig, snapshot)
     if snapshot:
         ledger = load_snapshot(snapshot, admission.learn if admission else None)
         await Refresher(policy.outside_data, ledger, None).run_once()
-        return ledger
+        return Survey(ledger, [])
     ledger = Ledger()
     async with _connected(kubeconfig) as client:
         for kind in kinds_for(policy):
@@ -42,7 +48,7 @@ async def survey(
                 for obj in await _converted(client, name, dict):
                     admission.learn(obj)
         await Refresher(policy.outside_data, ledger, client).run_once()
-    return ledger
+    return Survey(ledger, [])
 
 
 async def take_snapshot(kubeconfig: Path | None) -> bytes:

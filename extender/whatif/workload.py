@@ -56,11 +56,15 @@ def policy_for(pod: Pod, policy: Policy) -> Policy:
     return _KUBELET if pod.node_name else policy
 
 
+def doubts(pod: Pod) -> list[str]:
+    """What may keep the pod off a node that the rules accept."""
+    return ["Its device claims are not evaluated."] if pod.spec.claims_devices else []
+
+
 def caveats(pod: Pod) -> list[str]:
     """What the rules' verdict on this pod leaves out."""
     scheduler = pod.spec.scheduler_name
     notes = {
-        "Not evaluated: its device claims (spec.resourceClaims).": pod.spec.claims_devices,
         "It has scheduling gates: no scheduler tries it until they are removed.": pod.spec.gated,
         "It names its node, so only the kubelet's checks apply.": bool(pod.node_name),
         "It is being deleted.": pod.terminating,

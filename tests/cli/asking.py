@@ -30,8 +30,9 @@ def ask(folder, command, cluster, manifests=(), *arguments):
     assert result.stdout, result.stderr
     answer = orjson.loads(result.stdout)
     fits = answer["fits"] if command == "explain" else not answer["pending"]
-    assert result.exit_code == text.exit_code == (0 if fits else 1)
-    return answer | {"text": text.stdout}
+    assert result.exit_code == text.exit_code == (3 if answer["cannot_tell"] else 0 if fits else 1)
+    assert text.stdout.startswith("Cannot tell.") == bool(answer["cannot_tell"])
+    return answer | {"text": text.stdout, "status": result.exit_code}
 
 
 def workload(kind, name, replicas=1, pod=None, **spec):

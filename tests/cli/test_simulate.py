@@ -189,6 +189,15 @@ def test_gated_pods_stay_pending_and_preemption_is_only_mentioned(simulate):
     assert "room for vip on a by evicting default/old" in answer["text"]
 
 
+def test_device_claims_put_a_yes_in_doubt_and_leave_a_no(simulate):
+    claims = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+    made = [workload("Deployment", "train", 2, b.pod("t", cpu=2, resourceClaims=claims))]
+    assert simulate([b.node("a")], made)["cannot_tell"] == [
+        "Deployment default/train: Its device claims are not evaluated."
+    ]
+    assert simulate([b.node("a", cpu=3)], made)["status"] == 1
+
+
 def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_answer(tmp_path):
     cluster = save(tmp_path / "cluster.json", [b.node("a"), b.node("b")])
     app = save(tmp_path / "app.json", [workload("Deployment", "web", 200)])
