@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench load pin
+.PHONY: demo test lint bench load manifests pin
 
 demo: .venv/runtime
 	@$(BIN)/extender demo
@@ -20,6 +20,11 @@ bench: .venv/dev
 
 load: .venv/dev
 	$(BIN)/python -m tests.load.run $(ARGS)
+
+# Rewrites the chart's rights and scheduler configurations from the code, and the kustomize files
+# from the chart.
+manifests: .venv/dev
+	$(BIN)/python -m manifests.generate
 
 # Rewrites the pinned versions from pyproject.toml. Pass ARGS=--upgrade for the newest.
 pin: .venv/runtime

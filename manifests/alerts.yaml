@@ -1,4 +1,4 @@
-# Example Prometheus rules. With the Prometheus Operator, put `groups` under a PrometheusRule's spec.
+# Written by `make manifests`. Do not edit.
 groups:
 - name: kube-extender
   rules:

@@ -28,5 +28,6 @@ def test_the_build_context_holds_just_what_is_copied():
 def test_the_manifests_run_this_version_as_the_images_user():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert f"image: kube-extender:{version}\n" in DEPLOYMENT
+    assert f"\nversion: {version}\n" in (ROOT / "manifests/chart/Chart.yaml").read_text()
     (user,) = re.findall(r"^USER ([1-9]\d*):", DOCKERFILE, re.MULTILINE)
     assert f"runAsUser: {user}\n" in DEPLOYMENT

@@ -1,22 +1,26 @@
-# Two pairs of kube-scheduler and extender. The scheduler's Lease picks the pair that works.
+# Written by `make manifests`. Do not edit.
+# Pairs of kube-scheduler and extender. The scheduler's Lease picks the pair that works.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: kube-extender
-  namespace: kube-extender
+  name: "kube-extender"
+  labels:
+    app.kubernetes.io/name: "kube-extender"
+  namespace: "kube-extender"
 spec:
   replicas: 2
   selector:
     matchLabels:
-      app.kubernetes.io/name: kube-extender
+      app.kubernetes.io/name: "kube-extender"
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: kube-extender
+        app.kubernetes.io/name: "kube-extender"
+        kube-extender.io/route: "false"
     spec:
       schedulerName: default-scheduler # never our own: nothing could place the first replica
-      serviceAccountName: kube-extender
-      priorityClassName: kube-extender
+      serviceAccountName: "kube-extender"
+      priorityClassName: "kube-extender"
       enableServiceLinks: false # a Service named extender would set EXTENDER_PORT
       terminationGracePeriodSeconds: 40 # the extender finishes its binds within 25
       nodeSelector:
@@ -29,7 +33,7 @@ spec:
               topologyKey: kubernetes.io/hostname
               labelSelector:
                 matchLabels:
-                  app.kubernetes.io/name: kube-extender
+                  app.kubernetes.io/name: "kube-extender"
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -40,6 +44,7 @@ spec:
       - name: extender
         restartPolicy: Always
         image: kube-extender:0.1.0
+        imagePullPolicy: IfNotPresent
         args:
         - serve
         - --port=8888 # on loopback, for the scheduler alone
@@ -65,8 +70,11 @@ spec:
           periodSeconds: 10
           timeoutSeconds: 5
         resources:
-          requests: {cpu: 250m, memory: 256Mi}
-          limits: {memory: 2Gi}
+          limits:
+            memory: 2Gi
+          requests:
+            cpu: 250m
+            memory: 256Mi
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
@@ -77,7 +85,8 @@ spec:
         command: [kube-scheduler]
         args:
         - --config=/etc/kube-scheduler/config.yaml
-        - --leader-elect-resource-namespace=kube-extender
+        - --leader-elect-resource-namespace=$(POD_NAMESPACE)
+        - --leader-elect-resource-name=kube-extender
         - --bind-address=$(POD_IP)
         - --secure-port=10259
         - --authentication-skip-lookup=true # tokens only, so it needs nothing from kube-system
@@ -85,6 +94,9 @@ spec:
         - name: POD_IP
           valueFrom:
             fieldRef: {fieldPath: status.podIP}
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef: {fieldPath: metadata.namespace}
         ports:
         - {name: scheduler, containerPort: 10259}
         # This watches the extender, so that a scheduler without one is stopped and frees the
@@ -99,8 +111,11 @@ spec:
           periodSeconds: 5
           timeoutSeconds: 3
         resources:
-          requests: {cpu: 100m, memory: 256Mi}
-          limits: {memory: 4Gi}
+          limits:
+            memory: 4Gi
+          requests:
+            cpu: 100m
+            memory: 256Mi
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

@@ -1,58 +1,92 @@
-# A pod has one service account, so both containers hold both roles. The built-in
+# Written by `make manifests`. Do not edit.
+# A pod has one service account, so both containers hold every role. The built-in
 # system:kube-scheduler role is not used: it could take over the default scheduler's Lease.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: kube-extender
-  namespace: kube-extender
+  name: "kube-extender"
+  labels:
+    app.kubernetes.io/name: "kube-extender"
+  namespace: "kube-extender"
 ---
 # All that `extender serve` needs, wherever it runs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kube-extender
+  name: "kube-extender"
+  labels:
+    app.kubernetes.io/name: "kube-extender"
 rules:
-- apiGroups: [""]
+- apiGroups:
+  - ""
+  resources:
+  - events
+  - pods/binding
+  verbs:
+  - create
+- apiGroups:
+  - ""
   resources:
   - namespaces
   - nodes
   - persistentvolumeclaims
   - persistentvolumes
-  - pods
   - replicationcontrollers
   - services
-  verbs: [list, watch]
-- apiGroups: [apps]
-  resources: [replicasets, statefulsets]
-  verbs: [list, watch]
-- apiGroups: [policy]
-  resources: [poddisruptionbudgets]
-  verbs: [list, watch]
-- apiGroups: [storage.k8s.io]
-  resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
-  verbs: [list, watch]
-- apiGroups: [""]
-  resources: [pods/binding]
-  verbs: [create]
-# Nominations and wake-ups.
-- apiGroups: [""]
-  resources: [pods/status]
-  verbs: [patch]
-# Preemption deletes pods: the extender's in decide mode, kube-scheduler's in advise mode.
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [get, delete]
-- apiGroups: [""]
-  resources: [events]
-  verbs: [create]
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - delete
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods/status
+  verbs:
+  - patch
+- apiGroups:
+  - apps
+  resources:
+  - replicasets
+  - statefulsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - csidrivers
+  - csinodes
+  - csistoragecapacities
+  - storageclasses
+  - volumeattachments
+  verbs:
+  - list
+  - watch
 ---
 # What kube-scheduler needs on top of that.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kube-extender-scheduler
+  name: "kube-extender-scheduler"
+  labels:
+    app.kubernetes.io/name: "kube-extender"
 rules:
-- apiGroups: [events.k8s.io]
+- apiGroups: ["", events.k8s.io] # the first, if it starts while the API server is away
   resources: [events]
   verbs: [create, patch]
 # VolumeBinding.
@@ -88,40 +122,63 @@ rules:
   verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "kube-extender"
+  labels:
+    app.kubernetes.io/name: "kube-extender"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "kube-extender"
+subjects:
+- kind: ServiceAccount
+  name: "kube-extender"
+  namespace: "kube-extender"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "kube-extender-scheduler"
+  labels:
+    app.kubernetes.io/name: "kube-extender"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "kube-extender-scheduler"
+subjects:
+- kind: ServiceAccount
+  name: "kube-extender"
+  namespace: "kube-extender"
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kube-extender-lease
-  namespace: kube-extender
+  name: "kube-extender-lease"
+  labels:
+    app.kubernetes.io/name: "kube-extender"
+  namespace: "kube-extender"
 rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  resourceNames: [kube-extender]
+  resourceNames: ["kube-extender"]
   verbs: [get, update]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: kube-extender
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-extender}
-subjects:
-- {kind: ServiceAccount, name: kube-extender, namespace: kube-extender}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: kube-extender-scheduler
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-extender-scheduler}
-subjects:
-- {kind: ServiceAccount, name: kube-extender, namespace: kube-extender}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kube-extender-lease
-  namespace: kube-extender
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-extender-lease}
+  name: "kube-extender-lease"
+  labels:
+    app.kubernetes.io/name: "kube-extender"
+  namespace: "kube-extender"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "kube-extender-lease"
 subjects:
-- {kind: ServiceAccount, name: kube-extender, namespace: kube-extender}
+- kind: ServiceAccount
+  name: "kube-extender"
+  namespace: "kube-extender"

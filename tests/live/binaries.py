@@ -14,6 +14,7 @@ PACKAGES = {
     "1.9": {"kubernetes": "kubernetes==1.9.8", "etcd": "etcd==3.2.21"},
 }
 KUBECTL = "kubernetes-client==1.34.3"
+HELM = "kubernetes-helm==4.2.0"
 
 
 class NoBuild(Exception):
@@ -28,6 +29,10 @@ def binary(version, name):
 
 def kubectl():
     return _installed(KUBECTL) / "bin" / "kubectl"
+
+
+def helm():
+    return _installed(HELM) / "bin" / "helm"
 
 
 def _installed(package):

@@ -1,5 +1,6 @@
 """The manifests, rendered by kubectl, and what a kubelet would make of their pod."""
 
+import os
 import re
 import subprocess
 from functools import cache
@@ -8,10 +9,11 @@ from pathlib import Path
 import orjson
 import yaml
 
-from tests.live.binaries import binary, kubectl
+from tests.live.binaries import binary, helm, kubectl
 from tests.live.process import free_port
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
+CHART = MANIFESTS / "chart"
 NAME = "kube-extender"  # of the namespace, the service account, the Lease and the scheduler
 ACCOUNT = f"system:serviceaccount:{NAME}:{NAME}"
 VERBS_PORT, PROBES_PORT, SCHEDULER_PORT = 8888, 8889, 10259
@@ -25,6 +27,14 @@ def run_kubectl(*arguments, plane=None, stdin=None):
     done = subprocess.run(command, input=stdin, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def run_helm(*arguments, plane=None):
+    """The finished process, which may have failed. Without a plane there is no cluster."""
+    cluster = f"--kubeconfig={plane.kubeconfig if plane else os.devnull}"
+    environment = os.environ | ({"KUBECACHEDIR": str(plane.directory)} if plane else {})
+    command = [helm(), cluster, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, env=environment)
 
 
 @cache
@@ -47,7 +57,11 @@ def account_token(plane):
     kinds = ["ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"]
     access = yaml.safe_dump_all(objects("decide", "Namespace", *kinds))
     run_kubectl("apply", "--validate=false", "-f", "-", plane=plane, stdin=access)
-    path = plane.path("ServiceAccount", f"{NAME}/token", NAME)
+    return _token(plane, NAME, NAME)
+
+
+def _token(plane, account, namespace):
+    path = plane.path("ServiceAccount", f"{account}/token", namespace)
     return plane.request("POST", path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
 
 
@@ -60,24 +74,32 @@ def free_lease(plane):
 class Replica:
     """One pod's command lines and files. Its address, ports, paths and credentials are local.
 
-    The extender may reach the API server at another `server` address, such as a proxy's.
+    `source` is an overlay's name, or a Deployment that is installed on the plane. The extender
+    may reach the API server at another `server` address, such as a proxy's.
     """
 
     without_flag = ()
 
-    def __init__(self, plane, overlay, *, server=None):
+    def __init__(self, plane, source, *, server=None):
         self.plane = plane
         self.ports = {port: free_port() for port in (VERBS_PORT, PROBES_PORT, SCHEDULER_PORT)}
         self.directory = plane.directory / f"replica-{self.ports[VERBS_PORT]}"
-        token = account_token(plane)
+        if isinstance(source, str):
+            (deployment,) = objects(source, "Deployment")
+            config_maps, token = objects(source, "ConfigMap"), account_token(plane)
+        else:
+            deployment, namespace = source, source["metadata"]["namespace"]
+            config_maps = plane.list("ConfigMap", namespace)
+            account = source["spec"]["template"]["spec"]["serviceAccountName"]
+            token = _token(plane, account, namespace)
+        self.namespace = deployment["metadata"]["namespace"]
         self._scheduler_kubeconfig = plane.kubeconfig_for(token=token)
         self._extender_kubeconfig = plane.kubeconfig_for(server, token)
-        spec = pod_template(overlay)["spec"]
-        assert spec["serviceAccountName"] == NAME
+        spec = deployment["spec"]["template"]["spec"]
         self.containers = {
             c["name"]: c for c in spec.get("initContainers", []) + spec["containers"]
         }
-        self._mount(spec["volumes"], objects(overlay, "ConfigMap"))
+        self._mount(spec["volumes"], config_maps)
         self.release = re.search(r":v(1\.\d+)", self.containers["kube-scheduler"]["image"])[1]
         self.scheduler_name = NAME
         self._config_file = self.directory / "etc/kube-scheduler/config.yaml"
@@ -108,13 +130,20 @@ class Replica:
 
     def _arguments(self, name):
         container = self.containers[name]
-        assert [variable["name"] for variable in container["env"]] == ["POD_IP"]
-        return [self._localise(argument) for argument in container["args"]]
+        fields = {"status.podIP": "127.0.0.1", "metadata.namespace": self.namespace}
+        variables = {
+            f"$({variable['name']})": fields[variable["valueFrom"]["fieldRef"]["fieldPath"]]
+            for variable in container["env"]
+        } | {"$$": "$"}
+        return [
+            re.sub(r"\$\$|\$\(\w+\)", lambda found: variables[found[0]], self._localise(argument))
+            for argument in container["args"]
+        ]
 
     def _localise(self, text):
         ports = "|".join(map(str, self.ports))
         text = re.sub(rf"\b({ports})\b", lambda port: str(self.ports[int(port[0])]), text)
-        return text.replace("$(POD_IP)", "127.0.0.1").replace("=/etc/", f"={self.directory}/etc/")
+        return text.replace("=/etc/", f"={self.directory}/etc/")
 
     def _mount(self, volumes, config_maps):
         files = {each["metadata"]["name"]: each["data"] for each in config_maps}
@@ -122,6 +151,6 @@ class Replica:
         for container in self.containers.values():
             for mount in container.get("volumeMounts", []):
                 folder = self.directory / mount["mountPath"].lstrip("/")
-                folder.mkdir(parents=True)
+                folder.mkdir(parents=True, exist_ok=True)
                 for name, text in sources[mount["name"]].items():
                     (folder / name).write_text(self._localise(text))

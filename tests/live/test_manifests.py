@@ -1,6 +1,6 @@
 """The manifests against real API servers. The other live tests run on their RBAC and arguments."""
 
-import shlex
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -9,15 +9,16 @@ from pathlib import Path
 
 import orjson
 import pytest
-from typer.testing import CliRunner
+import yaml
 
-from extender.cli.main import app
 from extender.install.doctor.access import Right, needed_rights
+from manifests.generate import KUSTOMIZE_VERSION, OVERLAY_VALUES, generated
 from tests import builders as b
 from tests.live.api import Refused
 from tests.live.extender import node_of, refusal, running, settled
 from tests.live.manifests import (
     ACCOUNT,
+    CHART,
     MANIFESTS,
     NAME,
     Replica,
@@ -25,6 +26,7 @@ from tests.live.manifests import (
     objects,
     pod_template,
     rendered,
+    run_helm,
     run_kubectl,
 )
 from tests.live.process import wait_for
@@ -36,11 +38,31 @@ def server_for(overlay):
     return "1.22" if overlay == "policy" else "1.34"
 
 
-@pytest.mark.parametrize("file", ["advise/config.yaml", "decide/config.yaml", "policy/policy.json"])
-def test_each_configuration_is_what_the_command_beside_it_prints(file):
-    path = MANIFESTS / "overlays" / file
-    comment = path.with_name("kustomization.yaml").read_text().splitlines()[1]
-    assert CliRunner().invoke(app, shlex.split(comment)[2:]).stdout == path.read_text()
+def test_the_generated_files_are_current():
+    for path, text in generated():
+        assert (MANIFESTS / path).read_text() == text, f"{path} is outdated: run `make manifests`"
+
+
+@pytest.mark.parametrize("overlay", OVERLAY_VALUES)
+def test_an_overlay_is_what_the_chart_gives(overlay):
+    def comparable(text):
+        text = re.sub(rf"({NAME}-scheduler|{NAME}-rules)-\w{{10}}", r"\1", text)
+        found = {(o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(text)}
+        found.pop(("Namespace", NAME), None)
+        return {key: obj.get("data", obj) for key, obj in found.items()}
+
+    version = f"--kube-version={KUSTOMIZE_VERSION}"
+    chart = run_helm("template", CHART, "-n", NAME, version, *OVERLAY_VALUES[overlay])
+    assert comparable(rendered(overlay)) == comparable(chart.stdout)
+
+
+def test_kustomizes_namespace_leaves_nothing_behind(tmp_path):
+    shutil.copytree(MANIFESTS, tmp_path / "manifests")
+    (tmp_path / "mine").mkdir()
+    moved = "{namespace: elsewhere, resources: [../manifests/overlays/rules]}"
+    (tmp_path / "mine/kustomization.yaml").write_text(moved)
+    output = run_kubectl("kustomize", tmp_path / "mine").stdout
+    assert set(re.findall(r"namespace[:=] ?(\S+)", output)) == {"elsewhere", "$(POD_NAMESPACE)"}
 
 
 def test_the_top_folder_is_the_decide_overlay():

@@ -1,5 +1,3 @@
-# config.yaml is what this prints:
-#   extender scheduler-config --mode advise --scheduler-name kube-extender
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -1,12 +1,17 @@
 apiVersion: kubescheduler.config.k8s.io/v1
+extenders:
+- bindVerb: bind
+  filterVerb: filter
+  ignorable: false
+  nodeCacheCapable: true
+  urlPrefix: http://127.0.0.1:8888/decide
 kind: KubeSchedulerConfiguration
 leaderElection:
   resourceName: kube-extender
-percentageOfNodesToScore: 100
 parallelism: 1
+percentageOfNodesToScore: 100
 profiles:
-- schedulerName: kube-extender
-  plugins:
+- plugins:
     multiPoint:
       disabled:
       - name: NodeUnschedulable
@@ -23,9 +28,4 @@ profiles:
       - name: DefaultPreemption
       - name: NodeResourcesBalancedAllocation
       - name: ImageLocality
-extenders:
-- urlPrefix: http://127.0.0.1:8888/decide
-  filterVerb: filter
-  bindVerb: bind
-  nodeCacheCapable: true
-  ignorable: false
+  schedulerName: kube-extender

@@ -1,5 +1,4 @@
-# For Kubernetes 1.21 and 1.22, in advise mode. policy.json is what this prints:
-#   extender scheduler-config --format policy --kube-version 1.21
+# For Kubernetes 1.21 and 1.22, in advise mode.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -12,6 +11,8 @@ configMapGenerator:
 images:
 - {name: registry.k8s.io/kube-scheduler, newTag: v1.21.2}
 patches:
+- target: {kind: FlowSchema} # These releases have no flowcontrol.apiserver.k8s.io/v1.
+  patch: "{$patch: delete, kind: FlowSchema, metadata: {name: any}}"
 - target: {kind: Deployment, name: kube-extender}
   patch: |-
     - op: replace
@@ -19,7 +20,6 @@ patches:
       value: --policy-config-file=/etc/kube-scheduler/policy.json
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --use-legacy-policy-config=true}
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --scheduler-name=kube-extender}
-    - {op: add, path: /spec/template/spec/containers/0/args/-, value: --leader-elect-resource-name=kube-extender}
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --port=0}
     # These releases have no /readyz.
     - {op: replace, path: /spec/template/spec/containers/0/readinessProbe/httpGet/path, value: /healthz}

@@ -1,0 +1,39 @@
+{{- if .Values.flowSchemas.enabled }}
+{{- $account := dict "name" .Values.schedulerName "namespace" .Release.Namespace -}}
+# Otherwise renewals of the Lease queue behind our own Bindings, and a scheduler that renews late exits.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+{{ include "kube-extender.clusterMetadata" (list . "-lease") }}
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+  - subjects:
+    - kind: ServiceAccount
+      serviceAccount: {{ toJson $account }}
+    resourceRules:
+    - apiGroups: [coordination.k8s.io]
+      resources: [leases]
+      verbs: [get, create, update]
+      namespaces: ["*"]
+---
+# Our other requests rank as the default scheduler's do.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+{{ include "kube-extender.clusterMetadata" (list . "") }}
+spec:
+  priorityLevelConfiguration: {name: workload-high}
+  matchingPrecedence: 800
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+  - subjects:
+    - kind: ServiceAccount
+      serviceAccount: {{ toJson $account }}
+    resourceRules:
+    - apiGroups: ["*"]
+      resources: ["*"]
+      verbs: ["*"]
+      namespaces: ["*"]
+      clusterScope: true
+{{- end }}
