@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from extender.engine.policy import Policy
 from extender.feed.shapes import Shape, Some, keep
 from extender.kube.resources import Resource
-from extender.model import groups, storage
+from extender.model import devices, groups, storage
 from extender.model.fields import Json
 from extender.model.meta import Key, parse_identity
 from extender.model.node import parse_node
@@ -53,7 +53,12 @@ def _meta(names: str = "", **shaped: Shape) -> Shape:
 
 _OWNERS = keep("apiVersion kind name uid controller")
 _HOST_PORTS = Some(lambda port: "hostPort" in port, keep("hostPort hostIP protocol"))
-_CONTAINER = keep("name image resources restartPolicy", ports=_HOST_PORTS)
+_CONTAINER = keep(
+    "name image resources restartPolicy",
+    ports=_HOST_PORTS,
+    restartPolicyRules=keep("action"),
+    volumeMounts=Some(bool, keep("bindMountOptions")),
+)
 _CONTAINER_STATUS = keep("name allocatedResources", resources=keep("requests"))
 _DISKS = dict.fromkeys(
     "awsElasticBlockStore gcePersistentDisk azureDisk cinder portworxVolume iscsi rbd".split(),  # noqa: SIM905
@@ -90,7 +95,7 @@ _KINDS = (
             spec=keep(
                 """nodeName nodeSelector affinity topologySpreadConstraints priority
                 preemptionPolicy resources overhead schedulerName schedulingGates
-                serviceAccountName schedulingGroup""",
+                serviceAccountName schedulingGroup hostNetwork hostUsers""",
                 containers=_CONTAINER,
                 initContainers=_CONTAINER,
                 tolerations=keep("key operator value effect"),
@@ -198,6 +203,11 @@ _KINDS = (
         storage.parse_attachment,
     ),
     Kind(
+        Resource("DeviceClass", "resource.k8s.io", _V1, "deviceclasses"),
+        keep(metadata=_meta(), spec=keep("extendedResourceName")),
+        devices.parse_device_class,
+    ),
+    Kind(
         Resource("PriorityClass", "scheduling.k8s.io", _V1_OR_OLDER, "priorityclasses"),
         keep("value globalDefault preemptionPolicy", metadata=_meta()),
     ),
@@ -213,8 +223,10 @@ _KINDS = (
 )
 KINDS: Mapping[str, Kind] = {kind.name: kind for kind in _KINDS}
 
-# Whatever the rules are, preemption reads budgets, and reservations read claims.
-_ALWAYS_READ = frozenset(["Node", "Pod", "PodDisruptionBudget", "PersistentVolumeClaim"])
+# Whatever the rules are, preemption reads budgets, and reservations read claims and device classes.
+_ALWAYS_READ = frozenset(
+    ["Node", "Pod", "PodDisruptionBudget", "PersistentVolumeClaim", "DeviceClass"]
+)
 
 
 def kinds_for(policy: Policy) -> list[Kind]:

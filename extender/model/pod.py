@@ -14,6 +14,7 @@ from extender.model.containers import (
     parse_resources,
 )
 from extender.model.demand import ContainerResources, Demand, work_out_demand
+from extender.model.features import required_features
 from extender.model.fields import Json, each, integer, nested, text, text_map, timestamp
 from extender.model.frozen import EMPTY, FrozenMap, interner
 from extender.model.meta import Identity, Meta, Owner, parse_meta
@@ -49,6 +50,8 @@ class PodSpec(NamedTuple):
     service_account: str = "default"
     scheduling_group: str = ""
     """The name of the Kubernetes PodGroup that it belongs to."""
+    required_features: frozenset[str] = frozenset()
+    """What a node must list in its status.declaredFeatures."""
 
 
 class Pod(NamedTuple):
@@ -129,12 +132,14 @@ def unreadable_pod(identity: Identity) -> Pod:
 
 
 def _known_spec(raw: Json, meta: Meta, resize: Resize) -> PodSpec:
+    features = required_features(raw)  # Reads the mounts, which the fingerprint leaves out.
     fingerprint = marshal.dumps(
         (
             _trimmed(raw) | {k: each(raw, k, _trimmed) for k in ("containers", "initContainers")},
             meta.namespace,
             tuple(meta.labels.items()) if "topologySpreadConstraints" in raw else (),
             *resize,
+            sorted(features),
         ),
         2,  # Later formats depend on which objects happen to be shared.
     )
@@ -142,7 +147,7 @@ def _known_spec(raw: Json, meta: Meta, resize: Resize) -> PodSpec:
     if spec is None:
         if len(_known_specs) >= _MAX_KNOWN_SPECS:
             _known_specs.clear()
-        spec = _known_specs[fingerprint] = _shared_spec(_spec(raw, meta, resize))
+        spec = _known_specs[fingerprint] = _shared_spec(_spec(raw, meta, resize, features))
     return spec
 
 
@@ -153,7 +158,7 @@ def _trimmed(raw: Json) -> Json:
     return kept
 
 
-def _spec(raw: Json, meta: Meta, resize: Resize) -> PodSpec:
+def _spec(raw: Json, meta: Meta, resize: Resize, features: frozenset[str]) -> PodSpec:
     containers = each(raw, "containers", parse_container, resize, False)
     init_containers = each(raw, "initContainers", parse_container, resize, True)
     everything = init_containers + containers
@@ -177,6 +182,7 @@ def _spec(raw: Json, meta: Meta, resize: Resize) -> PodSpec:
         scheduler_name=text(raw, "schedulerName") or "default-scheduler",
         service_account=text(raw, "serviceAccountName") or "default",
         scheduling_group=nested(raw, "schedulingGroup", text, "podGroupName"),
+        required_features=features,
     )
 
 

@@ -1,4 +1,4 @@
-"""What the volume rules share."""
+"""A pod's claims on volumes and devices, which the scheduler binds before the pod."""
 
 from abc import ABC
 
@@ -16,10 +16,26 @@ def claims_of(pod: Pod, cluster: Cluster) -> list[Claim]:
     return list(filter(None, claims))
 
 
+def served_by_device_classes(pod: Pod, cluster: Cluster) -> list[str]:
+    """The pod's extended resources for which the scheduler can claim devices."""
+    classes = cluster.tables["DeviceClass"].records
+    if not classes:
+        return []
+    served = {device_class.extended_resource for device_class in classes.values()}
+    return [name for name, amount in pod.requests.items() if amount and name in served]
+
+
+def needs_scheduler(pod: Pod, cluster: Cluster) -> bool:
+    """Whether plugins that stay on in the scheduler must see the pod before it is bound."""
+    return bool(pod.spec.required_features) or awaits_provisioning(pod, cluster)
+
+
 def awaits_provisioning(pod: Pod, cluster: Cluster) -> bool:
     """Whether the scheduler may tie a volume or a device to the chosen node before it binds."""
+    if pod.spec.claims_devices or served_by_device_classes(pod, cluster):
+        return True
     claims = (cluster.claims.get(use.name, pod.namespace) for use in pod.volumes.claims)
-    return pod.spec.claims_devices or not all(claim and claim.bound for claim in claims)
+    return not all(claim and claim.bound for claim in claims)
 
 
 class VolumePredicate(Predicate, ABC):
