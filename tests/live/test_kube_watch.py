@@ -42,8 +42,12 @@ async def watching(kubeconfig, kind="Pod"):
     ("version", "lacking"),
     [
         ("1.34", ""),
-        ("1.22", ""),
-        ("1.9", "CSINode CSIDriver CSIStorageCapacity VolumeAttachment PriorityClass RuntimeClass"),
+        ("1.22", "DeviceClass"),
+        (
+            "1.9",
+            "CSINode CSIDriver CSIStorageCapacity VolumeAttachment DeviceClass PriorityClass"
+            " RuntimeClass",
+        ),
     ],
     ids=["1.34", "1.22", "1.9"],
 )

@@ -112,6 +112,7 @@ def furnished(plane):
             "CSIStorageCapacity", "c", storageClassName="fast", capacity="1Gi", nodeTopology={}
         ),
         storage("VolumeAttachment", "v", spec=attached),
+        b.thing("resource.k8s.io/v1", "DeviceClass", "gpu", spec={}),
         b.pod("waiting", cpu=2, labels={"app": "web"}, affinity=b.away_from(b.term({"a": "b"}))),
     ]:
         plane.create(obj)
