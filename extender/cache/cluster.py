@@ -14,7 +14,7 @@ from extender.cache.placed_terms import PlacedTerm, PlacedTerms
 from extender.cache.pod_counts import PodCounts
 from extender.cache.tables import SelectorTable, Table
 from extender.model.frozen import FrozenMap
-from extender.model.groups import Budget, Group
+from extender.model.groups import CONTROLLER_KINDS, Budget, Group
 from extender.model.meta import Key
 from extender.model.node import Node
 from extender.model.pod import Pod
@@ -55,6 +55,8 @@ class Cluster:
             lambda c: c.storage_class
         )
         self.attachments = tables["VolumeAttachment"] = Table[Attachment](lambda a: a.node_name)
+        for kind in CONTROLLER_KINDS:
+            tables[kind] = Table[Group](lambda group: group.controller and group.controller.uid)
         self.namespaces: Table[FrozenMap[str]] = tables["Namespace"]
         self.claims: Table[Claim] = tables["PersistentVolumeClaim"]
         self.storage_classes: Table[StorageClass] = tables["StorageClass"]

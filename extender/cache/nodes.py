@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from heapq import heappop, heappush
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from extender.cache.nodeset import NodeSet, from_indexes, pick, toggle, union, without
 from extender.cache.topology import Topology
@@ -31,6 +31,7 @@ class NodeState:
         "pods",
         "requested",
         "scored",
+        "view",
     )
 
     def __init__(self, name: str, index: int) -> None:
@@ -44,6 +45,8 @@ class NodeState:
         # Scoring a new pod shape reads these two on every node, and look-ups would dominate it.
         self.cpu: Load = (0, 0, 0)
         self.memory: Load = (0, 0, 0)
+        self.view: Any = None
+        """How users' rules see the node, once one has looked. Any change drops it."""
 
     @property
     def bit(self) -> NodeSet:
@@ -58,10 +61,12 @@ class NodeState:
 
     def describe(self, node: Node) -> None:
         self.node, self.allocatable = node, node.allocatable
+        self.view = None
         self.cpu, self.memory = self.load("cpu"), self.load("memory")
 
     def charge(self, pod: Pod, sign: int) -> None:
         """Put a pod on the node (sign 1) or take it off (sign -1)."""
+        self.view = None
         if sign > 0:
             self.pods[pod.uid] = pod
         else:

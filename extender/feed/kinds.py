@@ -67,7 +67,8 @@ _DISKS = dict.fromkeys(
 _VOLUME = keep("name emptyDir", persistentVolumeClaim=keep("claimName"), ephemeral=keep(), **_DISKS)
 _OFFERING = "accessModes storageClassName volumeMode volumeAttributesClassName"
 _STORAGE_NOTES = keep(f"{storage.BIND_COMPLETED} {storage.SELECTED_NODE} {storage.BETA_CLASS}")
-_GROUP = keep(metadata=_meta(), spec=keep("selector"))
+_GROUP = keep(metadata=_meta("uid", ownerReferences=_OWNERS), spec=keep("selector"))
+_CONTROLLER = _GROUP | {"spec": keep("selector replicas parallelism completions")}
 
 _STORAGE = "storage.k8s.io"
 _V1 = ("v1",)
@@ -120,22 +121,35 @@ _KINDS = (
     Kind(Resource("Service", "", _V1, "services"), _GROUP, groups.parse_map_group, namespaced=True),
     Kind(
         Resource("ReplicationController", "", _V1, "replicationcontrollers"),
-        _GROUP,
+        _CONTROLLER,
         groups.parse_map_group,
         namespaced=True,
     ),
     Kind(
         Resource("ReplicaSet", "apps", _V1, "replicasets"),
-        _GROUP,
+        _CONTROLLER,
         groups.parse_selector_group,
         namespaced=True,
     ),
     Kind(
         Resource("StatefulSet", "apps", _V1, "statefulsets"),
-        _GROUP,
+        _CONTROLLER,
         groups.parse_selector_group,
         namespaced=True,
     ),
+    Kind(
+        Resource("Deployment", "apps", _V1, "deployments"),
+        _CONTROLLER,
+        groups.parse_selector_group,
+        namespaced=True,
+    ),
+    Kind(
+        Resource("DaemonSet", "apps", _V1, "daemonsets"),
+        _CONTROLLER | {"status": keep("desiredNumberScheduled")},
+        groups.parse_daemon_set,
+        namespaced=True,
+    ),
+    Kind(Resource("Job", "batch", _V1, "jobs"), _CONTROLLER, groups.parse_job, namespaced=True),
     Kind(
         Resource("PodDisruptionBudget", "policy", _V1_OR_BETA, "poddisruptionbudgets"),
         _GROUP | {"status": keep("disruptionsAllowed disruptedPods")},

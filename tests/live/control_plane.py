@@ -33,6 +33,8 @@ RESET = {
     "replicasets": (),
     "statefulsets": (),
     "deployments": (),
+    "daemonsets": (),
+    "jobs": (),
     "poddisruptionbudgets": (),
     "priorityclasses": ("system-",),
     "limitranges": (),

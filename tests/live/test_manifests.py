@@ -137,7 +137,9 @@ def granted(*roles):
 
 def test_the_extenders_role_is_just_what_it_needs():
     (role,) = [r for r in objects("decide", "ClusterRole") if r["metadata"]["name"] == NAME]
-    assert granted(role) == set(needed_rights(evicts=True))
+    owners = [("daemonsets", "apps"), ("deployments", "apps"), ("jobs", "batch")]
+    for_rules = {Right(verb, *owner) for verb in ("list", "watch") for owner in owners}
+    assert granted(role) == set(needed_rights(evicts=True)) | for_rules
 
 
 def test_the_default_schedulers_user_has_the_rights_for_a_sidecar(plane):

@@ -86,6 +86,7 @@ def furnished(plane):
     volumes = [*b.mounts("data"), {"name": "tmp", "emptyDir": {"sizeLimit": "1Gi"}}]
     csi = {"driver": "csi.test", "volumeHandle": "v", "volumeAttributes": {"key": SECRET}}
     web = b.pod("t", containers=[secretive])
+    once = web["spec"] | {"restartPolicy": "Never"}
     controller = workload("ReplicaSet", "old", pod=web) | {"apiVersion": "v1"}
     controller["kind"], controller["spec"]["selector"] = "ReplicationController", {"app": "old"}
 
@@ -106,6 +107,9 @@ def furnished(plane):
         controller,
         workload("ReplicaSet", "web", pod=web),
         workload("StatefulSet", "db", pod=web),
+        workload("Deployment", "shop", pod=web),
+        workload("DaemonSet", "agent", pod=web),
+        b.thing("batch/v1", "Job", "once", spec={"template": {"spec": once}}),
         storage("CSINode", "a", spec={"drivers": [driver]}),
         storage("CSIDriver", "csi.test", spec={"storageCapacity": True}),
         storage(
