@@ -1,8 +1,7 @@
 """HTTP exchanges with the API server: authentication, deadlines, and errors put in our terms.
 
-Each connection is an httpx transport of its own, called directly. httpx's pool rescans all its
-connections twice a request, and its client adds cookies, redirects and URL merging: all CPU spent
-on the loop that answers the scheduler.
+Each connection is an httpx transport of its own, called directly. httpx's client adds cookies,
+redirects and URL merging: all CPU spent on the loop that answers the scheduler.
 """
 
 import asyncio
@@ -19,9 +18,7 @@ import orjson
 
 from extender.kube.credentials import Credentials, Identity
 from extender.kube.errors import ApiError, CredentialsError, Unreachable
-from extender.kube.sockets import new_transport
-
-CONNECT_TIMEOUT = 5.0
+from extender.kube.transport import Transport
 
 
 @dataclass(slots=True)
@@ -39,11 +36,10 @@ class Call(httpx.AsyncByteStream):
     sent: bool = field(default=False, init=False)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        if self.body:
-            if time.monotonic() > self.send_by:  # connecting took the time that was left
-                raise TimeoutError
-            self.sent = True
-            yield self.body
+        if time.monotonic() > self.send_by:  # connecting took the time that was left
+            raise TimeoutError
+        self.sent = True
+        yield self.body
 
 
 class Connections:
@@ -52,7 +48,7 @@ class Connections:
     def __init__(self, credentials: Credentials, size: int) -> None:
         self._credentials = credentials
         self._slots = asyncio.Semaphore(size)
-        self._idle: list[tuple[ssl.SSLContext, httpx.AsyncHTTPTransport]] = []
+        self._idle: list[Transport] = []
         url = credentials.url
         self._prefix = url.raw_path.rstrip(b"/")
         self._headers = [
@@ -63,7 +59,7 @@ class Connections:
 
     async def aclose(self) -> None:
         while self._idle:
-            await self._idle.pop()[1].aclose()
+            self._idle.pop().close()
 
     async def fetch(self, call: Call) -> bytes:
         """The body of a successful reply. Time in the queue counts towards the timeout."""
@@ -85,14 +81,16 @@ class Connections:
             try:
                 for last_try in (False, True):
                     identity = await self._credentials.identity()
-                    async with self._transport(identity.tls) as transport:
-                        request = self._request(call, identity, read_timeout)
+                    request = self._request(call, identity, read_timeout)
+                    transport = self._take_transport(identity.tls)
+                    try:
                         response = await transport.handle_async_request(request)
                         if response.is_success:
                             yield response
-                            await response.aclose()
                             return
                         await response.aread()
+                    finally:
+                        self._put_back(transport)
                     if response.status_code != 401 or last_try:
                         raise _api_error(response)
                     call.sent = False
@@ -104,20 +102,19 @@ class Connections:
         except (httpx.RequestError, OSError) as error:  # TimeoutError and ssl's are OSErrors
             raise self._unreachable(call, error) from None
 
-    @asynccontextmanager
-    async def _transport(self, tls: ssl.SSLContext) -> AsyncIterator[httpx.AsyncHTTPTransport]:
-        while self._idle and self._idle[-1][0] is not tls:  # it holds a replaced certificate
-            await self._idle.pop()[1].aclose()
-        if self._idle:
-            transport = self._idle.pop()[1]
+    def _take_transport(self, tls: ssl.SSLContext) -> Transport:
+        while self._idle:
+            transport = self._idle.pop()
+            if transport.tls is tls and transport.reusable:  # a new `tls` is a new certificate
+                return transport
+            transport.close()
+        return Transport(tls, self._credentials.tls_server_name, self._credentials.proxy)
+
+    def _put_back(self, transport: Transport) -> None:
+        if transport.reusable:
+            self._idle.append(transport)
         else:
-            transport = new_transport(tls, self._credentials.proxy_url)
-        try:
-            yield transport
-        except BaseException:
-            await transport.aclose()
-            raise
-        self._idle.append((tls, transport))
+            transport.close()
 
     def _request(self, call: Call, identity: Identity, read_timeout: float | None) -> httpx.Request:
         if time.monotonic() > call.send_by:
@@ -130,29 +127,19 @@ class Connections:
         if call.body:
             headers.append((b"Content-Type", call.content_type.encode()))
             headers.append((b"Content-Length", b"%d" % len(call.body)))
-        else:
-            call.sent = True  # the headers are all of it
         target = f"{call.path}?{urlencode(call.params)}" if call.params else call.path
+        # "target" stands for the URL's path and query, and spares parsing a URL.
+        extensions = {"target": self._prefix + target.encode(), "timeout": {"read": read_timeout}}
         url = self._credentials.url
-        extensions: dict[str, object] = {
-            "timeout": {"connect": CONNECT_TIMEOUT, "read": read_timeout},
-            "sni_hostname": self._credentials.tls_server_name,
-        }
-        if self._credentials.proxy_url:  # httpcore would use "target" for CONNECT as well
-            url = url.copy_with(raw_path=self._prefix + target.encode())
-        else:
-            extensions["target"] = self._prefix + target.encode()  # spares parsing a URL
         return httpx.Request(call.method, url, headers=headers, stream=call, extensions=extensions)
 
     def _unreachable(self, call: Call, error: Exception) -> Unreachable:
-        never_left = httpx.ConnectError | httpx.ProxyError
-        sent = call.sent and not isinstance(error, never_left)
         if isinstance(error, TimeoutError):
-            cause = "timed out" if sent else "timed out before the request could be sent"
+            cause = "timed out" if call.sent else "timed out before the request could be sent"
         else:
             cause = str(error) or "the connection broke"
         server = self._credentials.server
-        return Unreachable(f"cannot reach the API server at {server}: {cause}", sent=sent)
+        return Unreachable(f"cannot reach the API server at {server}: {cause}", sent=call.sent)
 
 
 def _api_error(response: httpx.Response) -> ApiError:

@@ -1,23 +1,23 @@
-"""Finds the API server and our identity, and keeps that identity fresh."""
+"""How to reach the API server, and an identity to show it that is kept fresh."""
 
 import asyncio
 import math
 import os
 import re
 import ssl
-import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import httpx
 import structlog
 
 from extender.kube.errors import CredentialsError
 from extender.kube.exec_plugin import run_plugin
-from extender.kube.kubeconfig import Cluster, User, read_file, read_kubeconfig
+from extender.kube.kubeconfig import Cluster, Context, User, read_file
+from extender.kube.proxies import proxy_from_environment
 
-SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 REREAD_SECONDS = 60.0  # token and certificate files are rotated in place
 RENEW_EARLY_SECONDS = 60.0
 RETRY_SECONDS = 1.0  # so that a failing plugin is not run for every request
@@ -38,10 +38,10 @@ class Identity:
 class Credentials:
     def __init__(self, cluster: Cluster, user: User) -> None:
         address = cluster.server if "://" in cluster.server else f"https://{cluster.server}"
-        self.url = _parse_url(address, "server").copy_with(userinfo=b"")
+        self.url = _parse_url(address, "the cluster's server").copy_with(userinfo=b"")
         self.server = str(self.url).rstrip("/")
         self.tls_server_name = cluster.tls_server_name
-        self.proxy_url = _parse_url(cluster.proxy_url, "proxy-url") if cluster.proxy_url else None
+        self.proxy = _proxy_for(self.url, cluster)
         self._cluster = cluster
         self._user = user
         self._identity: Identity | None = None
@@ -101,30 +101,19 @@ class Credentials:
         return Identity(token, self._tls[1], renew_at, expires_at)
 
 
-async def load_credentials(kubeconfig: Path | None) -> Credentials:
-    """From `kubeconfig`, else the pod's service account, else where kubectl would look."""
-    credentials = Credentials(*(read_kubeconfig([kubeconfig]) if kubeconfig else _discover()))
+async def load_credentials(context: Context) -> Credentials:
+    """Logs in now, where no request's timeout hurries a person who has a code to type."""
+    credentials = Credentials(context.cluster, context.user)
     await credentials.identity()
     return credentials
 
 
-def _discover() -> tuple[Cluster, User]:
-    host = os.environ.get("KUBERNETES_SERVICE_HOST")
-    if host and (SERVICE_ACCOUNT / "token").exists():
-        host = f"[{host}]" if ":" in host else host
-        cluster = Cluster.model_construct(
-            server=f"https://{host}:{os.environ.get('KUBERNETES_SERVICE_PORT', '443')}",
-            certificate_authority=SERVICE_ACCOUNT / "ca.crt",
-        )
-        return cluster, User.model_construct(token_file=SERVICE_ACCOUNT / "token")
-    wanted = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    paths = [Path(name).expanduser() for name in wanted.split(os.pathsep) if name]
-    if found := [path for path in paths if path.exists()]:
-        return read_kubeconfig(found)
-    raise CredentialsError(
-        f"no cluster found: there is no service account and no kubeconfig at {wanted}; "
-        "pass --kubeconfig"
-    )
+def _proxy_for(url: httpx.URL, cluster: Cluster) -> httpx.Proxy | None:
+    if cluster.proxy_url:
+        return httpx.Proxy(_parse_url(cluster.proxy_url, "the cluster's proxy-url"))
+    if address := proxy_from_environment(url):
+        return httpx.Proxy(_parse_url(address, f"{url.scheme.upper()}_PROXY"))
+    return None
 
 
 def _parse_url(text: str, setting: str) -> httpx.URL:
@@ -134,7 +123,7 @@ def _parse_url(text: str, setting: str) -> httpx.URL:
             return url
     except (httpx.InvalidURL, ValueError):
         pass
-    raise CredentialsError(f"the cluster's {setting} is not an http:// or https:// address")
+    raise CredentialsError(f"{setting} is not an http:// or https:// address")
 
 
 def _tls_context(
@@ -152,9 +141,9 @@ def _tls_context(
         context.verify_mode = ssl.CERT_NONE
     if certificate or key:
         try:
-            with tempfile.NamedTemporaryFile(buffering=0) as file:  # ssl reads keys only from files
-                file.write(b"%b\n%b" % (certificate or b"", key or b""))
-                context.load_cert_chain(file.name, password="")
+            pair = b"%b\n%b" % (certificate or b"", key or b"")  # either may hold both
+            with _as_file(pair) as certificate_file, _as_file(pair) as key_file:
+                context.load_cert_chain(certificate_file, key_file, password="")
         except ssl.SSLError:
             raise CredentialsError(
                 "the client certificate and key are not a matching, unencrypted PEM pair"
@@ -162,3 +151,14 @@ def _tls_context(
         except OSError as error:
             raise CredentialsError(f"cannot load the client certificate: {error}") from None
     return context
+
+
+@contextmanager
+def _as_file(content: bytes) -> Iterator[str]:
+    """ssl reads keys only from files. A pipe needs no writable folder, and keeps them off disk."""
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb"):
+        with os.fdopen(writing, "wb") as pipe:
+            os.set_blocking(writing, False)  # more than a pipe holds must fail, and not hang
+            pipe.write(content)
+        yield f"/dev/fd/{reading}"

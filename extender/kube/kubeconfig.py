@@ -1,6 +1,8 @@
-"""Kubeconfig files, read and merged by kubectl's rules. No error quotes a secret."""
+"""Finds the cluster and the user, by kubectl's rules. No error quotes a secret."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -14,11 +16,12 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from extender.documents.errors import InputError
+from extender.documents.reading import parse_documents
 from extender.kube.errors import CredentialsError
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 def _beside_kubeconfig(path: Path, info: ValidationInfo) -> Path:
@@ -77,6 +80,9 @@ class Exec(Section):
     env: list[_Variable] = []
     install_hint: str = Field("", alias="installHint")
     provide_cluster_info: bool = Field(False, alias="provideClusterInfo")
+    interactive_mode: Literal["Never", "IfAvailable", "Always"] = Field(
+        "IfAvailable", alias="interactiveMode"
+    )
 
 
 class User(Section):
@@ -93,9 +99,17 @@ class User(Section):
     impersonate: str | None = Field(None, alias="as")
 
 
-class _Context(Section):
+@dataclass(frozen=True, slots=True)
+class Context:
+    cluster: Cluster
+    user: User
+    namespace: str
+
+
+class _ContextEntry(Section):
     cluster: str = ""
     user: str = ""
+    namespace: str = "default"
 
 
 class _NamedCluster(_Named):
@@ -107,7 +121,7 @@ class _NamedUser(_Named):
 
 
 class _NamedContext(_Named):
-    context: _Context
+    context: _ContextEntry
 
 
 class _Kubeconfig(Section):
@@ -122,8 +136,40 @@ class _Kubeconfig(Section):
 _S = TypeVar("_S", bound=Section)
 
 
-def read_kubeconfig(paths: Sequence[Path]) -> tuple[Cluster, User]:
-    """The current context's cluster and user. The first file to define a thing wins."""
+def find_context(kubeconfig: Path | None, name: str | None = None) -> Context:
+    """From `kubeconfig`, else $KUBECONFIG, else ~/.kube/config, else the pod's service account."""
+    if kubeconfig:
+        return _read_context([kubeconfig], name)
+    listed = os.environ.get("KUBECONFIG")
+    wanted = listed or "~/.kube/config"
+    # Path's own methods raise for a user without a home folder, as in most containers.
+    paths = map(os.path.expanduser, wanted.split(os.pathsep))
+    if found := list(map(Path, filter(os.path.exists, paths))):
+        return _read_context(found, name)
+    # Whoever named a file or a context did not mean the cluster that this pod happens to run in.
+    if not (listed or name) and (own := _service_account()):
+        return own
+    raise CredentialsError(
+        f"no cluster found: there is no kubeconfig at {wanted}; pass --kubeconfig"
+    )
+
+
+def _service_account() -> Context | None:
+    host = os.environ.get("KUBERNETES_SERVICE_HOST")
+    if not host or not (SERVICE_ACCOUNT / "token").exists():
+        return None
+    host = f"[{host}]" if ":" in host else host
+    cluster = Cluster.model_construct(
+        server=f"https://{host}:{os.environ.get('KUBERNETES_SERVICE_PORT', '443')}",
+        certificate_authority=SERVICE_ACCOUNT / "ca.crt",
+    )
+    file = SERVICE_ACCOUNT / "namespace"
+    namespace = file.read_text().strip() if file.exists() else "default"
+    return Context(cluster, User.model_construct(token_file=SERVICE_ACCOUNT / "token"), namespace)
+
+
+def _read_context(paths: Sequence[Path], chosen: str | None) -> Context:
+    """The first file to define a thing wins."""
     files = {path: _read(path) for path in paths}
     where = f"kubeconfig {', '.join(map(str, paths))}"
 
@@ -135,9 +181,9 @@ def read_kubeconfig(paths: Sequence[Path]) -> tuple[Cluster, User]:
         raise CredentialsError(f"{where}: {section} has no entry named {name!r}")
 
     current = next(filter(None, (config.current_context for config in files.values())), None)
-    if not current:
-        raise CredentialsError(f"{where}: current-context is not set")
-    context = find(_NamedContext, "contexts", current).context
+    if not (chosen := chosen or current):
+        raise CredentialsError(f"{where}: current-context is not set; pass --context")
+    context = find(_NamedContext, "contexts", chosen).context
     cluster = find(_NamedCluster, "clusters", context.cluster).cluster
     user = find(_NamedUser, "users", context.user).user if context.user else User.model_construct()
     if user.auth_provider or user.username or user.impersonate:
@@ -145,7 +191,7 @@ def read_kubeconfig(paths: Sequence[Path]) -> tuple[Cluster, User]:
             f"{where}: user {context.user!r} has auth-provider, username or as, which are not "
             "supported; use a token, a client certificate or an exec plugin"
         )
-    return cluster, user
+    return Context(cluster, user, context.namespace)
 
 
 def validate(model: type[_S], fields: object, where: str, directory: Path | None = None) -> _S:
@@ -165,12 +211,11 @@ def read_file(path: Path | None) -> bytes | None:
 
 
 def _read(path: Path) -> _Kubeconfig:
+    where = f"kubeconfig {path}"
     try:
-        document = YAML(typ="safe", pure=True).load(read_file(path))
-    except (YAMLError, ValueError, RecursionError) as error:
-        # The parser's own message quotes the text, which may be a secret.
-        mark = error.problem_mark if isinstance(error, MarkedYAMLError) else None
-        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        cause = "a key is repeated" if isinstance(error, DuplicateKeyError) else "not valid YAML"
-        raise CredentialsError(f"kubeconfig {path}: {cause}{place}") from None
-    return validate(_Kubeconfig, document or {}, f"kubeconfig {path}")
+        documents = parse_documents(read_file(path) or b"", where)
+    except InputError as error:
+        raise CredentialsError(str(error)) from None
+    if len(documents) > 1:
+        raise CredentialsError(f"{where}: holds several documents; list their files in KUBECONFIG")
+    return validate(_Kubeconfig, documents[0].data if documents else {}, where)

@@ -8,6 +8,7 @@ import uvloop
 
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
+from extender.kube.kubeconfig import find_context
 
 
 def in_loop(test):
@@ -22,7 +23,7 @@ def in_loop(test):
 
 @asynccontextmanager
 async def connect(kubeconfig):
-    async with KubeClient(await load_credentials(kubeconfig)) as client:
+    async with KubeClient(await load_credentials(find_context(kubeconfig))) as client:
         yield client
 
 

@@ -2,14 +2,20 @@
 
 import asyncio
 import base64
+import ssl
 import time
+from contextlib import asynccontextmanager, closing, suppress
 
 import orjson
 import pytest
+import typer
 
+from extender.cli.main import app
 from extender.feed.kinds import KINDS
 from extender.kube import client as client_module
 from extender.kube.errors import ApiError, Unreachable
+from tests import builders as b
+from tests.cli.asking import run
 from tests.kube.kubeconfigs import plugin, write_kubeconfig
 from tests.live.kube_support import bare_pod, connect, in_loop, until
 from tests.live.process import free_port
@@ -112,26 +118,79 @@ async def test_the_servers_certificate_is_checked(plane, kubeconfig, cluster, tr
                 await client.version()
 
 
-@in_loop
-async def test_proxy_url_tunnels(plane, kubeconfig):
+@asynccontextmanager
+async def tunnelling(plane, tls=None):
+    """A proxy that leads to the API server whatever is asked: its port, and the requests it got."""
     asked = []
 
     async def pipe(reader, writer):
-        while chunk := await reader.read(1 << 16):
-            writer.write(chunk)
-        writer.close()
+        with closing(writer), suppress(OSError):
+            while chunk := await reader.read(1 << 16):
+                writer.write(chunk)
 
     async def tunnel(reader, writer):
-        asked.append((await reader.readuntil(b"\r\n\r\n")).decode().split()[:2])
+        asked.append((await reader.readuntil(b"\r\n\r\n")).decode())
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", plane.port)
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
         await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
 
-    port = free_port()
-    path = kubeconfig({"token": plane.token}, {"proxy-url": f"http://127.0.0.1:{port}"})
-    async with await asyncio.start_server(tunnel, "127.0.0.1", port), connect(path) as client:
-        assert await whoami(client) == "admin"
-    assert asked == [["CONNECT", f"127.0.0.1:{plane.port}"]]
+    async with await asyncio.start_server(tunnel, "127.0.0.1", 0, ssl=tls) as server:
+        yield server.sockets[0].getsockname()[1], asked
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@in_loop
+async def test_proxy_url_tunnels_and_the_servers_name_is_checked(
+    plane, kubeconfig, monkeypatch, scheme
+):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    plane.ca.issue_cert("127.0.0.1").configure_cert(tls)
+    monkeypatch.setenv("SSL_CERT_FILE", str(plane.ca_file))
+    async with tunnelling(plane, tls if scheme == "https" else None) as (port, asked):
+        cluster = {"proxy-url": f"{scheme}://me:p%40ss@127.0.0.1:{port}"}
+        async with connect(kubeconfig({"token": plane.token}, cluster)) as client:
+            assert await whoami(client) == await whoami(client) == "admin"
+        [request] = asked
+        assert request.startswith(f"CONNECT 127.0.0.1:{plane.port} ")
+        assert f"Proxy-Authorization: Basic {base64.b64encode(b'me:p@ss').decode()}" in request
+        assert plane.token not in request
+        async with connect(kubeconfig({}, cluster | {"tls-server-name": "other.test"})) as client:
+            with pytest.raises(Unreachable, match="certificate verify failed"):
+                await client.version()
+
+
+@in_loop
+async def test_https_proxy_tunnels(plane, kubeconfig, monkeypatch):
+    async with tunnelling(plane) as (port, asked):
+        monkeypatch.setenv("HTTPS_PROXY", f"127.0.0.1:{port}")
+        monkeypatch.setenv("NO_PROXY", "other.test")
+        path = kubeconfig({"token": plane.token}, {"server": "https://kubernetes.test"})
+        async with connect(path) as client:
+            assert await whoami(client) == "admin"
+    assert asked[0].startswith("CONNECT kubernetes.test:443 ")
+
+
+def test_explain_and_simulate_take_a_context_and_its_namespace(plane, tmp_path):
+    config = orjson.loads(plane.kubeconfig.read_bytes())
+    shop = {"cluster": "test", "user": "test", "namespace": "shop"}
+    config["contexts"].append({"name": "shop", "context": shop})
+    (tmp_path / "config").write_bytes(orjson.dumps(config))
+    (tmp_path / "pod.json").write_bytes(orjson.dumps(bare_pod("a") | {"apiVersion": "v1"}))
+    plane.create(b.node("n"))
+    chosen = ["--kubeconfig", tmp_path / "config", "--context", "shop", "-f", tmp_path / "pod.json"]
+    for command, more, namespace in [
+        ("explain", [], "shop"),
+        ("simulate", [], "shop"),
+        ("explain", ["-n", "other"], "other"),
+    ]:
+        result = run(command, *chosen, *more)
+        assert (result.exit_code, f"{namespace}/a" in result.stdout) == (0, True), result.output
+
+
+def test_every_command_that_takes_a_kubeconfig_takes_a_context():
+    for name, command in typer.main.get_command(app).commands.items():
+        flags = {flag for parameter in command.params for flag in parameter.opts}
+        assert ("--context" in flags) == ("--kubeconfig" in flags), name
 
 
 @in_loop
