@@ -9,6 +9,7 @@ from extender.ledger import nominations
 from extender.ledger.ledger import Reservation
 from extender.model.fields import FieldError, Json
 from extender.model.pod import PREEMPTION_REASON, Pod, parse_pod
+from extender.model.receipt import with_receipt
 
 WAKE_ANNOTATION = "kube-extender.io/woken-at"
 
@@ -31,7 +32,7 @@ class ApiBackend:
             pod.name,
             pod.uid,
             reservation.node,
-            reservation.annotations,
+            with_receipt(pod.uid, reservation.annotations),
             send_by=send_by,
             timeout=timeout,
         )

@@ -14,6 +14,7 @@ INTERRUPTED = 130
 
 def doctor(
     kubeconfig: options.Kubeconfig = None,
+    context: options.ContextName = None,
     scheduler_name: Annotated[
         str, typer.Option(metavar="NAME", help="The scheduler that should call the extender.")
     ] = "default-scheduler",
@@ -44,6 +45,7 @@ def doctor(
     from extender.install.doctor.setup import read_setup
     from extender.kube.client import KubeClient
     from extender.kube.credentials import load_credentials
+    from extender.kube.kubeconfig import find_context
 
     async def count_findings() -> int:
         task = asyncio.current_task()
@@ -55,7 +57,7 @@ def doctor(
             )
         setup = read_setup(scheduler_config) if scheduler_config else None
         findings = 0
-        async with KubeClient(await load_credentials(kubeconfig)) as client:
+        async with KubeClient(await load_credentials(find_context(kubeconfig, context))) as client:
             async for result in examine(client, scheduler_name, setup, namespace, timeout):
                 typer.echo(result)
                 findings += result.status is Status.FINDING

@@ -20,8 +20,9 @@ def explain(
         ),
     ] = None,
     files: question.Files = None,
-    namespace: question.Namespace = "default",
+    namespace: question.Namespace = None,
     kubeconfig: options.Kubeconfig = None,
+    context: options.ContextName = None,
     snapshot: options.Snapshot = None,
     policy_file: options.PolicyFile = None,
     plugins: options.Plugins = None,
@@ -41,9 +42,9 @@ def explain(
         if not name and not files:
             raise InputError("name a pod, or give a manifest with -f")
         policy = options.chosen_policy(policy_file, plugins, provider)
-        (ledger, gaps), applied = question.load(
-            kubeconfig, snapshot, policy, files or (), namespace
-        )
+        source = options.chosen_source(kubeconfig, context, snapshot)
+        namespace = namespace or question.default_namespace(source)
+        (ledger, gaps), applied = question.load(source, policy, files or (), namespace)
         if files:
             pod, claims = _chosen(applied.workloads, name).replica(0)
             create_claims(ledger.cluster, claims)

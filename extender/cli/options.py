@@ -7,13 +7,22 @@ import typer
 
 if TYPE_CHECKING:
     from extender.engine.policy import Policy
+    from extender.kube.kubeconfig import Context
 
 Kubeconfig = Annotated[
     Path | None,
     typer.Option(
         metavar="FILE",
         envvar="EXTENDER_KUBECONFIG",
-        help="The cluster. By default the pod's service account, else kubectl's configuration.",
+        help="The cluster. By default kubectl's configuration, else the pod's service account.",
+    ),
+]
+ContextName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        envvar="EXTENDER_CONTEXT",
+        help="The kubeconfig's context. By default its current one.",
     ),
 ]
 Snapshot = Annotated[
@@ -51,6 +60,19 @@ Provider = Annotated[
     ),
 ]
 DEFAULT_PROVIDER = "DefaultProvider"
+
+
+def chosen_source(
+    kubeconfig: Path | None, context: str | None, snapshot: Path | None
+) -> "Context | Path":
+    """The cluster that these options ask for, or the snapshot that stands for one."""
+    from extender.documents.errors import InputError
+    from extender.kube.kubeconfig import find_context
+
+    if snapshot and (kubeconfig or context):
+        given = "--kubeconfig" if kubeconfig else "--context"
+        raise InputError(f"give {given} or --snapshot, not both")
+    return snapshot or find_context(kubeconfig, context)
 
 
 def chosen_policy(policy_file: Path | None, plugins: list[Path] | None, provider: str) -> "Policy":

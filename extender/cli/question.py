@@ -13,6 +13,7 @@ from extender.cli.text import cannot_tell_lines, section
 
 if TYPE_CHECKING:
     from extender.engine.policy import Policy
+    from extender.kube.kubeconfig import Context
     from extender.whatif.answer import Answer
     from extender.whatif.manifests import Applied
     from extender.whatif.survey import Survey
@@ -26,7 +27,10 @@ Files = Annotated[
     ),
 ]
 Namespace = Annotated[
-    str, typer.Option("-n", "--namespace", metavar="NS", help="For whatever names none.")
+    str | None,
+    typer.Option(
+        "-n", "--namespace", metavar="NS", help="For whatever names none. By default the context's."
+    ),
 ]
 Output = Annotated[Literal["text", "json"], typer.Option("-o", "--output")]
 
@@ -46,9 +50,12 @@ def answering() -> Iterator[None]:
             raise InputError(str(error)) from None
 
 
+def default_namespace(source: "Context | Path") -> str:
+    return "default" if isinstance(source, Path) else source.namespace
+
+
 def load(
-    kubeconfig: Path | None,
-    snapshot: Path | None,
+    source: "Context | Path",
     policy: "Policy",
     files: Sequence[Path],
     namespace: str,
@@ -63,8 +70,9 @@ def load(
 
     objects = read_manifests(files, namespace)  # First: a typo should not wait for a big cluster.
     admission = Admission()
-    with collector_paused() if snapshot else nullcontext():  # HTTP replies do leave cycles.
-        seen = asyncio.run(survey(kubeconfig, snapshot, policy, admission if files else None))
+    # HTTP replies do leave cycles.
+    with collector_paused() if isinstance(source, Path) else nullcontext():
+        seen = asyncio.run(survey(source, policy, admission if files else None))
         gc.freeze()  # Or the next collection would walk the whole cache.
     return seen, apply_manifests(objects, seen.ledger.cluster, admission)
 

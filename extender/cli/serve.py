@@ -23,6 +23,7 @@ def _file(envvar: str, help: str) -> object:
 
 def serve(
     kubeconfig: options.Kubeconfig = None,
+    context: options.ContextName = None,
     snapshot: options.Snapshot = None,
     policy_file: options.PolicyFile = None,
     plugins: options.Plugins = None,
@@ -82,4 +83,5 @@ def serve(
         ) as listeners,
     ):
         policy = options.chosen_policy(policy_file, plugins, provider)
-        uvloop.run(serve_until_stopped(kubeconfig, snapshot, policy, listeners, max_watch_age))
+        source = options.chosen_source(kubeconfig, context, snapshot)
+        uvloop.run(serve_until_stopped(source, policy, listeners, max_watch_age))

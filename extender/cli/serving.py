@@ -16,9 +16,10 @@ from extender.engine.policy import Policy
 from extender.feed.feed import Feed, watchers_for
 from extender.feed.kinds import kinds_for
 from extender.feed.outside_data import Refresher
-from extender.feed.snapshot import load_snapshot, refuse_two_sources
+from extender.feed.snapshot import load_snapshot
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
+from extender.kube.kubeconfig import Context
 from extender.ledger.ledger import Ledger
 from extender.web.app import create_app, create_probe_app
 from extender.web.server import serving, url_of
@@ -32,21 +33,19 @@ log = structlog.get_logger()
 
 
 async def serve_until_stopped(
-    kubeconfig: Path | None,
-    snapshot: Path | None,
+    source: Context | Path,
     policy: Policy,
     listeners: Listeners,
     max_watch_age: float,
 ) -> None:
-    refuse_two_sources(kubeconfig, snapshot)
     async with AsyncExitStack() as stack:
         backend: Backend
         client = None
-        if snapshot:
-            ledger = load_snapshot(snapshot)
+        if isinstance(source, Path):
+            ledger = load_snapshot(source)
             backend, watchers = SnapshotBackend(ledger), []
         else:
-            client = await stack.enter_async_context(KubeClient(await load_credentials(kubeconfig)))
+            client = await stack.enter_async_context(KubeClient(await load_credentials(source)))
             log.info("connected", server=client.server, version=await client.version())
             ledger = Ledger()
             backend, watchers = ApiBackend(client), watchers_for(client, ledger, kinds_for(policy))

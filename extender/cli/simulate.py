@@ -23,7 +23,7 @@ def simulate(
         list[Path] | None, typer.Argument(metavar="[FILE]...", help="More manifests, as with -f.")
     ] = None,
     files: question.Files = None,
-    namespace: question.Namespace = "default",
+    namespace: question.Namespace = None,
     drain: Annotated[
         list[str] | None,
         typer.Option(metavar="NODE", help="Cordon a node, and place its pods elsewhere."),
@@ -39,6 +39,7 @@ def simulate(
         bool, typer.Option("--pending", help="Place the cluster's own pending pods too.")
     ] = False,
     kubeconfig: options.Kubeconfig = None,
+    context: options.ContextName = None,
     snapshot: options.Snapshot = None,
     policy_file: options.PolicyFile = None,
     plugins: options.Plugins = None,
@@ -60,7 +61,9 @@ def simulate(
             raise InputError("nothing to place: give manifests with -f, or --drain, or --pending")
         copies = _copies(add_node or [])
         policy = options.chosen_policy(policy_file, plugins, provider)
-        (ledger, gaps), applied = question.load(kubeconfig, snapshot, policy, files, namespace)
+        source = options.chosen_source(kubeconfig, context, snapshot)
+        namespace = namespace or question.default_namespace(source)
+        (ledger, gaps), applied = question.load(source, policy, files, namespace)
         if not (applied.workloads or drain or pending):
             raise InputError("the manifests hold no pod and no workload")
         nodes = ledger.cluster.nodes

@@ -12,11 +12,6 @@ from extender.model.fields import Json
 Learn = Callable[[Json], None]
 
 
-def refuse_two_sources(kubeconfig: Path | None, snapshot: Path | None) -> None:
-    if kubeconfig and snapshot:
-        raise InputError("give --kubeconfig or --snapshot, not both")
-
-
 def load_snapshot(path: Path, learn: Learn | None = None) -> Ledger:
     ledger = Ledger()
     with collector_paused():

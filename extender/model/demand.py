@@ -19,6 +19,12 @@ class ContainerResources(NamedTuple):
     sidecar: bool = False
 
 
+class ContainerDemand(NamedTuple):
+    requests: FrozenMap[int]
+    init: bool
+    """True for a sidecar too."""
+
+
 class Demand(NamedTuple):
     """Amounts are millicores for cpu, and whole units (bytes, devices) for the rest."""
 
@@ -29,6 +35,7 @@ class Demand(NamedTuple):
     """What they count once it is on a node. The two differ only with pod-level requests."""
     limits: FrozenMap[int]
     best_effort: bool
+    containers: tuple[ContainerDemand, ...]
 
 
 @lru_cache(maxsize=4096)
@@ -46,7 +53,7 @@ def work_out_demand(
         totals.update((name, nanos) for name, nanos in override if _is_pod_level(name))
         if field == "requests":
             totals = _sum([totals, dict(overhead)])
-        return FrozenMap((n, in_units(n, totals[n])) for n in sorted(totals) if _is_counted(n))
+        return _counted(totals)
 
     requests = total("requests", {}, pod_level.requests)
     placed_defaults = _SCORING_DEFAULTS
@@ -62,7 +69,16 @@ def work_out_demand(
             for resources in (*containers, *init_containers, pod_level)
             for name, nanos in resources.requests + resources.limits
         ),
+        containers=tuple(
+            ContainerDemand(_counted(dict(container.requests)), init)
+            for init, listed in ((True, init_containers), (False, containers))
+            for container in listed
+        ),
     )
+
+
+def _counted(totals: _Totals) -> FrozenMap[int]:
+    return FrozenMap((n, in_units(n, totals[n])) for n in sorted(totals) if _is_counted(n))
 
 
 def largest(lists: Iterable[_Totals]) -> _Totals:

@@ -25,6 +25,7 @@ class Node(NamedTuple):
     images: FrozenMap[int] = EMPTY
     """Bytes by image name."""
     unreadable: bool = False
+    capacity: FrozenMap[int] = EMPTY
 
 
 _shared = interner()
@@ -32,13 +33,14 @@ _shared = interner()
 
 def parse_node(raw: Json) -> Node:
     meta = parse_meta(raw)
-    allocatable = nested(raw, "status", _allocatable)
+    capacity, allocatable = nested(raw, "status", _resources)
     conditions = nested(raw, "status", each, "conditions", _condition)
     images = nested(raw, "status", each, "images", _image)
     return Node(
         name=sys.intern(meta.name),
         labels=meta.labels,
         annotations=meta.annotations,
+        capacity=_shared(capacity),
         allocatable=_shared(allocatable),
         taints=nested(raw, "spec", each, "taints", parse_taint),
         unschedulable=nested(raw, "spec", flag, "unschedulable"),
@@ -47,10 +49,13 @@ def parse_node(raw: Json) -> Node:
     )
 
 
-def _allocatable(status: Json) -> FrozenMap[int]:
-    # The API server defaults it to the capacity; a node written by hand may rely on that.
-    listed = amounts(status, "capacity" if status.get("allocatable") is None else "allocatable")
-    return FrozenMap((name, in_units(name, nanos)) for name, nanos in listed)
+def _resources(status: Json) -> tuple[FrozenMap[int], FrozenMap[int]]:
+    """Capacity and allocatable. A node written by hand may list only one, which stands for both."""
+    allocatable, capacity = (
+        FrozenMap((name, in_units(name, nanos)) for name, nanos in amounts(status, field))
+        for field in ("allocatable", "capacity")
+    )
+    return capacity or allocatable, capacity if status.get("allocatable") is None else allocatable
 
 
 def _condition(raw: Json) -> tuple[str, str]:

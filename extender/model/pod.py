@@ -13,12 +13,13 @@ from extender.model.containers import (
     parse_resize,
     parse_resources,
 )
-from extender.model.demand import ContainerResources, Demand, work_out_demand
+from extender.model.demand import ContainerDemand, ContainerResources, Demand, work_out_demand
 from extender.model.features import required_features
 from extender.model.fields import Json, each, integer, nested, text, text_map, timestamp
 from extender.model.frozen import EMPTY, FrozenMap, interner
 from extender.model.meta import Identity, Meta, Owner, parse_meta
 from extender.model.quantity import amounts
+from extender.model.receipt import as_given
 from extender.model.taints import Toleration, parse_toleration
 from extender.model.volumes import NO_VOLUMES, Volumes, parse_volumes
 
@@ -85,6 +86,10 @@ class Pod(NamedTuple):
         return self.spec.demand.requests
 
     @property
+    def containers(self) -> tuple[ContainerDemand, ...]:
+        return self.spec.demand.containers
+
+    @property
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
 
@@ -118,6 +123,8 @@ _NOT_IN_SPEC = ("nodeName", "hostname", "volumes", "volumeMounts", "env")
 def parse_pod(raw: Json) -> Pod:
     meta = parse_meta(raw)
     node_name = sys.intern(nested(raw, "spec", text, "nodeName"))
+    if node_name and meta.annotations:
+        meta = meta._replace(annotations=as_given(meta.uid, meta.annotations))
     status = nested(raw, "status", _status)
     spec = nested(raw, "spec", _known_spec, meta, status.resize if node_name else NO_RESIZE)
     volumes = nested(raw, "spec", parse_volumes, meta.name)

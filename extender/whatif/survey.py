@@ -10,11 +10,12 @@ import orjson
 from extender.engine.policy import Policy
 from extender.feed.kinds import KINDS, kinds_for
 from extender.feed.outside_data import Refresher
-from extender.feed.snapshot import load_snapshot, refuse_two_sources
+from extender.feed.snapshot import load_snapshot
 from extender.feed.stores import store_for
 from extender.feed.trimming import trim
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
+from extender.kube.kubeconfig import Context
 from extender.ledger.ledger import Ledger
 from extender.model.fields import Json
 from extender.whatif.admission import ADMISSION_KINDS, Admission
@@ -28,17 +29,14 @@ class Survey(NamedTuple):
     """A sentence for each thing that a rule reads and the source lacks. Any makes "cannot tell"."""
 
 
-async def survey(
-    kubeconfig: Path | None, snapshot: Path | None, policy: Policy, admission: Admission | None
-) -> Survey:
+async def survey(source: Context | Path, policy: Policy, admission: Admission | None) -> Survey:
     """What the policy reads, outside data included. `admission` learns the cluster's defaults."""
-    refuse_two_sources(kubeconfig, snapshot)
-    if snapshot:
-        ledger = load_snapshot(snapshot, admission.learn if admission else None)
+    if isinstance(source, Path):
+        ledger = load_snapshot(source, admission.learn if admission else None)
         await Refresher(policy.outside_data, ledger, None).run_once()
         return Survey(ledger, [])
     ledger = Ledger()
-    async with _connected(kubeconfig) as client:
+    async with _connected(source) as client:
         for kind in kinds_for(policy):
             store = store_for(ledger, kind)
             await client.list_each(kind.resource, store.put, store.begin_list, kind.fields)
@@ -51,18 +49,18 @@ async def survey(
     return Survey(ledger, [])
 
 
-async def take_snapshot(kubeconfig: Path | None) -> bytes:
+async def take_snapshot(context: Context) -> bytes:
     """A List in JSON, with one trimmed object a line."""
     lines = []
-    async with _connected(kubeconfig) as client:
+    async with _connected(context) as client:
         for kind in KINDS:
             lines += await _converted(client, kind, lambda obj: orjson.dumps(trim(obj)))
     return b'{"apiVersion":"v1","kind":"List","items":[\n%s\n]}\n' % b",\n".join(lines)
 
 
 @asynccontextmanager
-async def _connected(kubeconfig: Path | None) -> AsyncIterator[KubeClient]:
-    async with KubeClient(await load_credentials(kubeconfig)) as client:
+async def _connected(context: Context) -> AsyncIterator[KubeClient]:
+    async with KubeClient(await load_credentials(context)) as client:
         await client.version()  # Its errors say best what is wrong with the address or credentials.
         yield client
 

@@ -15,6 +15,7 @@ from fastapi import FastAPI, Request
 
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
+from extender.kube.kubeconfig import find_context
 from extender.web.replies import json_response
 from extender.web.server import listen, serving
 
@@ -51,7 +52,7 @@ def create_app(client):
 
 async def main(kubeconfig, port):
     async with (
-        KubeClient(await load_credentials(Path(kubeconfig))) as client,
+        KubeClient(await load_credentials(find_context(Path(kubeconfig)))) as client,
         serving(create_app(client), listen("127.0.0.1", int(port))),
     ):
         await asyncio.Event().wait()

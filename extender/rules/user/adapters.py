@@ -105,9 +105,7 @@ class UserPredicate(_UserRule, Predicate):
         if not hook or not self._applies(pod, node.bit):
             return {}
         (view,) = views_of([node], cluster)
-        return self._guarded(
-            node.bit, lambda: checked_annotations(hook(pod, view), pod.annotations)
-        )
+        return self._guarded(node.bit, lambda: checked_annotations(hook(pod, view), pod))
 
     def _rejections(
         self, pod: Pod, nodes: NodeSet, cluster: Cluster, evicting_below: int | None

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from numbers import Real
 
 from extender.model.meta import DNS_LABEL
+from extender.model.pod import Pod
+from extender.model.receipt import with_receipt
 from extender.rules.contract import MAX_SCORE
 from extender.rules.user.faults import MAX_TEXT, WrongAnswer
 
@@ -32,7 +34,7 @@ def checked_score(answer: object) -> int:
     return round(float(answer))  # type: ignore[arg-type]
 
 
-def checked_annotations(answer: object, existing: Mapping[str, str]) -> dict[str, str]:
+def checked_annotations(answer: object, pod: Pod) -> dict[str, str]:
     if answer is None:
         return {}
     if not isinstance(answer, Mapping):
@@ -42,7 +44,8 @@ def checked_annotations(answer: object, existing: Mapping[str, str]) -> dict[str
             raise _wrong(key, "an annotation key such as example.com/seat")
         if not isinstance(value, str):
             raise _wrong(value, f"text as the value of the annotation {key}")
-    size = sum(len(f"{key}{value}".encode()) for key, value in {**existing, **answer}.items())
+    written = {**pod.annotations, **with_receipt(pod.uid, answer)}
+    size = sum(len(f"{key}{value}".encode()) for key, value in written.items())
     if answer and size > MAX_ANNOTATION_BYTES:
         raise WrongAnswer(f"the pod's annotations would pass {MAX_ANNOTATION_BYTES >> 10} KiB")
     return dict(answer)

@@ -57,6 +57,7 @@ def _view(
         node.name,
         node.labels,
         node.annotations,
+        node.capacity,
         node.allocatable,
         FrozenMap(dict.fromkeys(node.allocatable, 0), **requested),
         pods,

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, cast
 from extender.rules.user.views import Pod
 
 _MAPS = ("labels", "annotations", "requests")
-_FIELDS = ("name", "namespace", "uid", "priority", *_MAPS)
+_FIELDS = ("name", "namespace", "uid", "priority", "containers", *_MAPS)
 _ONE_KEY = re.compile(rf"({'|'.join(_MAPS)})\[([\w./-]+)\]")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from extender.model.demand import ContainerDemand
 from extender.model.quantity import in_units, parse_quantity
 
 
@@ -34,6 +35,10 @@ class Pod(Hashable, Protocol):
     def requests(self) -> Mapping[str, int]:
         """The whole pod's, with init containers and overhead. Only what it asks for is listed."""
 
+    @property
+    def containers(self) -> tuple[ContainerDemand, ...]:
+        """Each one's `requests`, and whether it is an `init` container. Those come first."""
+
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Node:
@@ -42,6 +47,7 @@ class Node:
     name: str
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
+    capacity: Mapping[str, int]
     allocatable: Mapping[str, int]
     requested: Mapping[str, int]
     """The sum of the pods' requests. Every allocatable resource is listed."""
