@@ -50,24 +50,32 @@ class Accounts:
     def __init__(self, memory: str, count: str, prefix: str) -> None:
         if "/" not in memory or "/" not in count or memory == count:
             raise ValueError("memory and count must be two extended resources, as example.com/gpu")
-        self._memory = memory
+        self.memory = memory
         self._count = count
         self.index_key = f"{prefix}IDX"
         self._cards: WeakKeyDictionary[Node, Cards] = WeakKeyDictionary()
 
     def need(self, pod: Pod) -> Need | None:
         requests = pod.requests
-        memory, count = requests.get(self._memory, 0), requests.get(self._count, 0)
+        memory, count = requests.get(self.memory, 0), requests.get(self._count, 0)
         if not memory and not count:
             return None
         return Need(memory, 0 if memory and count == 1 else count)
 
     def cards(self, node: Node) -> Cards:
+        """None at all, if the node cannot be given a pod safely."""
         return self._cards.get(node) or self._cards.setdefault(node, self._add_up(node))
 
+    def is_unhealthy(self, node: Node) -> bool:
+        """The kubelet takes a failed card out of allocatable, but does not say which card it is."""
+        return any(
+            node.allocatable.get(name, 0) < node.capacity.get(name, 0)
+            for name in (self.memory, self._count)
+        )
+
     def _add_up(self, node: Node) -> Cards:
-        count, memory = node.allocatable.get(self._count, 0), node.allocatable.get(self._memory, 0)
-        if not 0 < count <= min(MAX_CARDS, memory):
+        count, memory = node.capacity.get(self._count, 0), node.capacity.get(self.memory, 0)
+        if not 0 < count <= min(MAX_CARDS, memory) or self.is_unhealthy(node):
             return Cards(0, ())
         cards = Cards(memory // count, (memory // count,) * count)
         for pod in node.pods:
