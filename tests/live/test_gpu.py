@@ -1,12 +1,15 @@
 """Shared GPUs behind the real 1.34 scheduler. There is no device plugin, and no GPU."""
 
+import subprocess
 from collections import Counter
 
+import orjson
 import pytest
 
 from extender.gpu.cards import COUNT, MEMORY, PREFIX
-from extender.gpu.fit import REASON_NO_ROOM
+from extender.gpu.fit import REASON_NO_ROOM, REASON_SEVERAL_CONTAINERS, REASON_UNHEALTHY
 from tests import builders as b
+from tests.live import binaries
 from tests.live.extender import Extender, node_of, placements, refusal, scheduling, settled
 from tests.live.process import wait_for
 
@@ -64,3 +67,50 @@ def test_a_pod_preempts_for_a_card_which_is_then_held_for_it(plane):
         "rival": "1",
     }
     assert "deletionTimestamp" not in pods["senior"]["metadata"]
+
+
+def test_a_manifest_copied_from_another_pod_moves_no_charge_even_across_a_restart(plane):
+    def apply(manifest):
+        command = [binaries.kubectl(), f"--kubeconfig={plane.kubeconfig}"]
+        command += [f"--cache-dir={plane.directory}", "apply", "--validate=false", "-f", "-"]
+        subprocess.run(command, input=orjson.dumps(manifest), check=True, capture_output=True)
+
+    def is_refused(name):
+        plane.create(asking(name, 8))
+        bound, _ = settled(plane, REASON_NO_ROOM)
+        return name not in [pod["metadata"]["name"] for pod in bound]
+
+    plane.create(machine("n", cards=3))
+    # Without a receipt, as version 0.1.0 bound it.
+    plane.create(asking("older", 12, on="n", meta={"annotations": {INDEX: "2"}}))
+    with scheduling(plane, "decide") as first:
+        plane.create(asking("original", 12))
+        node_of(plane, "original")
+        copied = plane.get("Pod", "original")["metadata"]["annotations"]
+        apply(copy := asking("copy", 12, meta={"annotations": copied}))
+        node_of(plane, "copy")
+        assert card_of(plane.get("Pod", "copy")) == ("n", "1")
+        apply(copy)
+        assert card_of(plane.get("Pod", "copy")) == ("n", "0")
+        assert is_refused("before")
+        first.stop()
+        with Extender(plane.directory, "--kubeconfig", plane.kubeconfig, port=first.port):
+            assert is_refused("after")
+
+
+def test_no_pod_is_bound_that_the_device_plugin_might_give_a_bad_card_or_none(plane):
+    sick = machine("n", cards=2)
+    sick["status"]["allocatable"] = sick["status"]["capacity"] | {MEMORY: "16"}
+    plane.create(sick)
+    pair = b.pod("pair", containers=[b.container(name, {MEMORY: "2"}) for name in "ab"])
+    with scheduling(plane, "decide"):
+        plane.create_all([asking("small", 4), asking("large", 12), pair])
+        reasons = {"small": REASON_UNHEALTHY, "large": REASON_UNHEALTHY}
+        reasons["pair"] = REASON_SEVERAL_CONTAINERS
+        wait_for(lambda: all(why in refusal(plane.get("Pod", n)) for n, why in reasons.items()))
+        healed = plane.get("Node", "n")
+        healed["status"]["allocatable"] = healed["status"]["capacity"]
+        plane.request("PUT", "/api/v1/nodes/n/status", healed)
+        assert node_of(plane, "small") == node_of(plane, "large") == "n"
+    assert plane.get("Pod", "large")["metadata"]["annotations"][f"{PREFIX}DEV"] == "16"
+    assert placements(plane)["pair"] is None
