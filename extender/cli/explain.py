@@ -21,6 +21,8 @@ def explain(
     ] = None,
     files: question.Files = None,
     namespace: question.Namespace = None,
+    admission: question.AdmissionPlugins = None,
+    skip_kind: question.SkippedKinds = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.ContextName = None,
     snapshot: options.Snapshot = None,
@@ -31,11 +33,12 @@ def explain(
 ) -> None:
     """Say why a pod is Pending, or where it would go.
 
-    The exit status is 0 if it fits, 1 if it does not, and 2 for bad input or no cluster.
+    Exit status: 0 it fits, 1 it does not, 2 bad input or no cluster, 3 cannot tell.
     """
     from extender.cli.explain_text import explanation_lines
     from extender.documents.errors import InputError
     from extender.whatif import explanation
+    from extender.whatif.answer import Caveat
     from extender.whatif.provisioning import create_claims
 
     with question.answering():
@@ -44,18 +47,24 @@ def explain(
         policy = options.chosen_policy(policy_file, plugins, provider)
         source = options.chosen_source(kubeconfig, context, snapshot)
         namespace = namespace or question.default_namespace(source)
-        (ledger, gaps), applied = question.load(source, policy, files or (), namespace)
         if files:
-            pod, claims = _chosen(applied.workloads, name).replica(0)
+            manifests = question.Manifests(files, namespace, admission or (), skip_kind or ())
+            ledger, _, applied = question.load(source, policy, manifests)
+            workload = _chosen(applied.workloads, name)
+            pod, claims = workload.replica(0)
             create_claims(ledger.cluster, claims)
+            others = tuple(f"{w.title}:" for w in applied.workloads if w is not workload)
+            caveats = [caveat for caveat in applied.caveats if not caveat.text.startswith(others)]
             if earlier := _named(ledger, pod.name).get(pod.namespace):
                 ledger.remove_pod(earlier.uid)
-                applied.notes.append("A pod of this name exists. It is judged as its replacement.")
+                caveats.append(
+                    Caveat("A pod of this name exists. It is judged as its replacement.")
+                )
         else:
+            ledger, caveats = question.look(source, policy)
             pod = _find(ledger, namespace, str(name))
         found = explanation.explain(ledger.cluster, policy, pod)
-    found.notes += applied.notes
-    found.cannot_tell += gaps
+    found.qualify(caveats)
     question.answer(found, explanation_lines(found), output)
 
 

@@ -1,10 +1,10 @@
-"""What explain and simulate share: options, loading, and the way that they answer."""
+"""What explain, simulate and audit share: options, loading, and the way that they answer."""
 
 import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, NoReturn
 
 import typer
 
@@ -14,9 +14,10 @@ from extender.cli.text import cannot_tell_lines, section
 if TYPE_CHECKING:
     from extender.engine.policy import Policy
     from extender.kube.kubeconfig import Context
-    from extender.whatif.answer import Answer
-    from extender.whatif.manifests import Applied
-    from extender.whatif.survey import Survey
+    from extender.ledger.ledger import Ledger
+    from extender.whatif.answer import Answer, Caveat
+    from extender.whatif.applying import Applied
+    from extender.whatif.inventory import Inventory
 
 YES, NO, CANNOT_TELL = 0, 1, 3
 
@@ -32,12 +33,39 @@ Namespace = Annotated[
         "-n", "--namespace", metavar="NS", help="For whatever names none. By default the context's."
     ),
 ]
+AdmissionPlugins = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--admission",
+        metavar="PLUGIN=on|off",
+        help="Whether the API server runs ExtendedResourceToleration, or PodNodeSelector.",
+    ),
+]
+SkippedKinds = Annotated[
+    list[str] | None,
+    typer.Option("--skip-kind", metavar="KIND", help="A custom kind that makes no pods."),
+]
 Output = Annotated[Literal["text", "json"], typer.Option("-o", "--output")]
+
+
+class Manifests(NamedTuple):
+    files: Sequence[Path]
+    namespace: str
+    admission_plugins: Sequence[str]
+    skipped_kinds: Sequence[str]
+
+
+class Loaded(NamedTuple):
+    """The cluster, with all that is in the manifests applied to it but their pods."""
+
+    ledger: "Ledger"
+    inventory: "Inventory"
+    applied: "Applied"
 
 
 @contextmanager
 def answering() -> Iterator[None]:
-    """A failure must not end with status 1, which means that something does not fit."""
+    """A failure must not end with status 1, which means no."""
     from extender.cli.logs import configure_logs
     from extender.documents.errors import InputError
     from extender.rules.contract import RuleError
@@ -54,27 +82,37 @@ def default_namespace(source: "Context | Path") -> str:
     return "default" if isinstance(source, Path) else source.namespace
 
 
-def load(
+def look(
     source: "Context | Path",
     policy: "Policy",
-    files: Sequence[Path],
-    namespace: str,
-) -> tuple["Survey", "Applied"]:
-    """The cluster with all but the workloads in the files applied to it, and those workloads."""
+    inventory: "Inventory | None" = None,
+) -> tuple["Ledger", list["Caveat"]]:
+    """The cluster as it is, and what the rules need of it and lack."""
     import asyncio
 
     from extender.documents.reading import collector_paused
-    from extender.whatif.admission import Admission
-    from extender.whatif.manifests import apply_manifests, read_manifests
+    from extender.whatif.answer import Caveat, Undermines
     from extender.whatif.survey import survey
 
-    objects = read_manifests(files, namespace)  # First: a typo should not wait for a big cluster.
-    admission = Admission()
     # HTTP replies do leave cycles.
     with collector_paused() if isinstance(source, Path) else nullcontext():
-        seen = asyncio.run(survey(source, policy, admission if files else None))
+        ledger, gaps = asyncio.run(survey(source, policy, inventory))
         gc.freeze()  # Or the next collection would walk the whole cache.
-    return seen, apply_manifests(objects, seen.ledger.cluster, admission)
+    return ledger, [Caveat(gap, Undermines.EITHER) for gap in gaps]
+
+
+def load(source: "Context | Path", policy: "Policy", manifests: Manifests) -> Loaded:
+    from extender.whatif.admission import Admission
+    from extender.whatif.applying import apply_manifests
+    from extender.whatif.inventory import Inventory
+    from extender.whatif.manifests import read_manifests
+
+    # The files come first, so that a typo in one does not wait for a big cluster.
+    objects = read_manifests(manifests.files, manifests.namespace)
+    inventory = Inventory(Admission(_switches(manifests.admission_plugins)))
+    ledger, gaps = look(source, policy, inventory)
+    applied = apply_manifests(objects, ledger, inventory, manifests.skipped_kinds)
+    return Loaded(ledger, inventory, applied._replace(caveats=[*gaps, *applied.caveats]))
 
 
 def answer(found: "Answer", lines: Iterable[str], output: str) -> NoReturn:
@@ -86,3 +124,17 @@ def answer(found: "Answer", lines: Iterable[str], output: str) -> NoReturn:
         notes = section("Notes", ([note] for note in found.notes))
         typer.echo("\n".join([*cannot_tell_lines(found.cannot_tell), *lines, *notes]))
     raise typer.Exit(CANNOT_TELL if found.cannot_tell else YES if found.is_yes else NO)
+
+
+def _switches(arguments: Iterable[str]) -> dict[str, bool]:
+    from extender.documents.errors import InputError
+    from extender.whatif.admission import EXTENDED_TOLERATION, NODE_SELECTOR
+
+    switches = {}
+    for argument in arguments:
+        plugin, _, state = argument.partition("=")
+        if plugin not in (EXTENDED_TOLERATION, NODE_SELECTOR) or state not in ("on", "off"):
+            choices = f"{EXTENDED_TOLERATION} or {NODE_SELECTOR}, with =on or =off"
+            raise InputError(f"--admission takes {choices}, not {argument!r}")
+        switches[plugin] = state == "on"
+    return switches

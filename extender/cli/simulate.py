@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,10 +13,10 @@ import typer
 from extender.cli import options, question
 
 if TYPE_CHECKING:
-    from extender.whatif.simulation import Progress
+    from extender.cache.nodes import Nodes
+    from extender.whatif.placing import Progress
 
-MAX_ADDED_NODES = 20_000
-PODS_A_REDRAW = 200
+SECONDS_A_REDRAW = 0.1
 
 
 def simulate(
@@ -28,9 +29,14 @@ def simulate(
         list[str] | None,
         typer.Option(metavar="NODE", help="Cordon a node, and place its pods elsewhere."),
     ] = None,
+    ignore_budgets: Annotated[
+        bool, typer.Option("--ignore-budgets", help="Lose the drained nodes, as in an outage.")
+    ] = False,
     add_node: Annotated[
         list[str] | None,
-        typer.Option(metavar="NODE[=COUNT]", help="Add copies of a node, with its DaemonSet pods."),
+        typer.Option(
+            metavar="NODE[=COUNT|auto]", help="Add new nodes like this one. auto finds the fewest."
+        ),
     ] = None,
     headroom: Annotated[
         bool, typer.Option("--headroom", help="Count how many more replicas of each would fit.")
@@ -38,6 +44,8 @@ def simulate(
     pending: Annotated[
         bool, typer.Option("--pending", help="Place the cluster's own pending pods too.")
     ] = False,
+    admission: question.AdmissionPlugins = None,
+    skip_kind: question.SkippedKinds = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.ContextName = None,
     snapshot: options.Snapshot = None,
@@ -48,53 +56,84 @@ def simulate(
 ) -> None:
     """Say whether workloads would fit, and where. Changes nothing.
 
-    The exit status is 0 if all fit, 1 if a pod stays pending, and 2 for bad input or no cluster.
+    Exit status: 0 yes, 1 no, 2 bad input or no cluster, 3 cannot tell.
     """
-    from extender.cli.simulate_text import outcome_lines
+    from dataclasses import replace
+
+    from extender.cli.simulate_text import forecast_lines
     from extender.documents.errors import InputError
-    from extender.engine.policy import unknown
-    from extender.whatif import simulation
+    from extender.whatif.simulation import Scenario, Simulation
+    from extender.whatif.sizing import fewest_copies
 
     files = [*(files or ()), *(more_files or ())]  # The shell makes these of `-f *.yaml`.
+    has_other_work = bool(drain or pending)
     with question.answering():
-        if not (files or drain or pending):
+        if not files and not has_other_work:
             raise InputError("nothing to place: give manifests with -f, or --drain, or --pending")
-        copies = _copies(add_node or [])
+        copies, automatic = _copies(add_node or [])
         policy = options.chosen_policy(policy_file, plugins, provider)
         source = options.chosen_source(kubeconfig, context, snapshot)
         namespace = namespace or question.default_namespace(source)
-        (ledger, gaps), applied = question.load(source, policy, files, namespace)
-        if not (applied.workloads or drain or pending):
+        manifests = question.Manifests(files, namespace, admission or (), skip_kind or ())
+        ledger, inventory, applied = question.load(source, policy, manifests)
+        if not (applied.workloads or applied.caveats or has_other_work):
             raise InputError("the manifests hold no pod and no workload")
         nodes = ledger.cluster.nodes
-        for name in (*(drain or ()), *copies):
-            if not nodes.get(name):
-                raise InputError(unknown("node", name, nodes.names(nodes.present)))
-        waiting = [pod for pod in ledger.pending.values() if pending and not pod.terminating]
-        scenario = simulation.Scenario(applied.workloads, waiting, drain or (), copies, headroom)
+        _check_names(nodes, [*(drain or ()), *copies])
+        drained = drain or []
+        scenario = Scenario(
+            workloads=applied.workloads,
+            with_pending=pending,
+            new_nodes=applied.new_nodes,
+            drain=list(dict.fromkeys(drained)),
+            obeys_budgets=not ignore_budgets,
+        )
+
+        def prepare(more: Mapping[str, int], *, headroom: bool = False) -> Simulation:
+            counts = {name: count + more.get(name, 0) for name, count in copies.items()}
+            chosen = replace(scenario, copies=counts, headroom=headroom)
+            return Simulation(ledger, policy, inventory, chosen)
+
         with _progress_bar() as progress:
-            outcome = simulation.simulate(ledger.cluster, policy, scenario, progress)
-    outcome.notes += applied.notes
-    outcome.cannot_tell += gaps
-    question.answer(outcome, outcome_lines(outcome), output)
+            found = fewest_copies(automatic, prepare, progress) if automatic else {}
+            forecast = prepare(found, headroom=headroom).run(progress)
+    if automatic and forecast.pending:
+        forecast.notes.append(f"More copies of {', '.join(automatic)} would not help these pods.")
+    forecast.qualify(applied.caveats)
+    question.answer(forecast, forecast_lines(forecast, is_sizing=bool(automatic)), output)
 
 
-def _copies(arguments: list[str]) -> dict[str, int]:
+def _copies(arguments: list[str]) -> tuple[dict[str, int], list[str]]:
+    """How many copies of each node are asked for, and the nodes for which we find that out."""
     from extender.documents.errors import InputError
+    from extender.whatif.sizing import MAX_ADDED_NODES
 
     copies: dict[str, int] = {}
+    automatic: dict[str, None] = {}
     for argument in arguments:
-        if not (match := re.fullmatch(r"([^=]+)(?:=([0-9]{1,9}))?", argument)):
-            raise InputError(f"--add-node takes NODE or NODE=COUNT, not {argument!r}")
-        copies[match[1]] = copies.get(match[1], 0) + int(match[2] or 1)
+        if not (match := re.fullmatch(r"([^=]+)(?:=([0-9]{1,9}|auto))?", argument)):
+            raise InputError(f"--add-node takes NODE, NODE=COUNT or NODE=auto, not {argument!r}")
+        name, count = match.groups("1")
+        copies[name] = copies.get(name, 0) + (0 if count == "auto" else int(count))
+        if count == "auto":
+            automatic[name] = None
     if sum(copies.values()) > MAX_ADDED_NODES:
         raise InputError(f"--add-node adds at most {MAX_ADDED_NODES:,} nodes")
-    return copies
+    return copies, list(automatic)
+
+
+def _check_names(nodes: "Nodes", names: list[str]) -> None:
+    from extender.documents.errors import InputError
+    from extender.engine.policy import unknown
+
+    for name in names:
+        if not nodes.get(name):
+            raise InputError(unknown("node", name, nodes.names(nodes.present)))
 
 
 @contextmanager
 def _progress_bar() -> Iterator["Progress"]:
-    """On a terminal only, and gone once the run ends. A short run never shows it."""
+    """On a terminal only, and gone once the run ends."""
     if not sys.stderr.isatty():
         yield lambda *_: None
         return
@@ -105,12 +144,17 @@ def _progress_bar() -> Iterator["Progress"]:
 
     label = progress.TextColumn("{task.description}", markup=False)
     columns = (label, progress.BarColumn(), progress.MofNCompleteColumn())
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", visible=False)
+    console = Console(stderr=True)
+    # With no thread of its own to draw it, since trials fork this process.
+    with progress.Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
+        task, drawn = bar.add_task("", visible=False), 0.0
 
         def update(doing: str, done: int, total: int | None) -> None:
-            if done and not done % PODS_A_REDRAW:
+            nonlocal drawn
+            if time.monotonic() > drawn + SECONDS_A_REDRAW:
+                drawn = time.monotonic()
                 bar.tasks[0].total = total  # `update` takes None to mean: as it was.
                 bar.update(task, description=printable(doing), completed=done, visible=True)
+                bar.refresh()
 
         yield update

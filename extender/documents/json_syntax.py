@@ -27,7 +27,7 @@ _TO_NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%s)*+(?:([\[{])|[\]}])' % _STRI
 _BETWEEN_DOCUMENTS = re.compile(rb"\}[ \t\r]*+\n\s*+(?=\{)")
 
 
-def parse(raw: bytes) -> list[Parsed]:
+def parse(raw: bytes, last_key_wins: bool) -> list[Parsed]:
     try:
         documents = [Parsed(orjson.loads(raw), 0)]
     except orjson.JSONDecodeError as error:
@@ -37,7 +37,7 @@ def parse(raw: bytes) -> list[Parsed]:
         documents = [_parse_slice(raw, start, end) for start, end in pairwise(cuts)]
     if len(raw) <= HAND_WRITTEN_BYTES:
         for document in documents:
-            _check_keys_and_depth(raw, document.start)
+            _check_keys_and_depth(raw, document.start, last_key_wins)
     return documents
 
 
@@ -64,14 +64,14 @@ def _syntax_error(raw: bytes, start: int, error: orjson.JSONDecodeError) -> Pars
     return ParseError(f"not valid JSON: {error.msg}", position_at(raw, offset))
 
 
-def _check_keys_and_depth(raw: bytes, start: int) -> None:
+def _check_keys_and_depth(raw: bytes, start: int, may_repeat: bool) -> None:
     siblings: list[set[str | int]] = []  # the keys met so far, at each open level
     for path, offset in _members(raw, start):
         if len(path) > MAX_DEPTH:
             raise ParseError(TOO_DEEP, position_at(raw, offset))
         if path:
             del siblings[len(path) :]
-            if path[-1] in siblings[-1]:
+            if path[-1] in siblings[-1] and not may_repeat:
                 raise ParseError(repeated(str(path[-1])), position_at(raw, offset))
             siblings[-1].add(path[-1])
         siblings.append(set())

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import lru_cache
 from json import detect_encoding
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -71,13 +73,36 @@ def is_built_in(obj: dict[str, Any]) -> bool:
     return "." not in group or group.endswith(".k8s.io")
 
 
+def check_kind(located: Located, known: frozenset[str]) -> None:
+    """Refuse a kind that is a slip for a known one: skipping the object would change the answer."""
+    kind = located.data["kind"]
+    if kind in known:
+        return
+    if not (kind.isascii() and kind.isalnum()):
+        raise located.error("must be made of plain letters and digits", ("kind",))
+    if is_built_in(located.data) and (meant := _meant(kind, known)):
+        raise located.error(f"unknown kind; did you mean {meant}?", ("kind",))
+
+
+@lru_cache(maxsize=256)
+def _meant(kind: str, known: frozenset[str]) -> str | None:
+    spellings = {name.lower(): name for name in known}
+    nearest = get_close_matches(kind.lower(), spellings, n=1, cutoff=0.85)
+    return spellings[nearest[0]] if nearest else None
+
+
 def read_objects(path: Path | str) -> Iterator[Located]:
-    """Each Kubernetes object in the file, with Lists flattened and `kind` filled in."""
-    for document in read_documents(path):
+    """Each Kubernetes object in the file, with Lists flattened and `kind` filled in.
+
+    Of two equal keys the last counts, as it does for kubectl. Rendered charts often repeat one.
+    """
+    for document in read_documents(path, last_key_wins=True):
         yield from _objects(document)
 
 
-def read_documents(path: Path | str, max_bytes: int = MAX_FILE_BYTES) -> list[Located]:
+def read_documents(
+    path: Path | str, max_bytes: int = MAX_FILE_BYTES, *, last_key_wins: bool = False
+) -> list[Located]:
     """The documents that are not empty. The path "-" is standard input."""
     from_stdin = str(path) == "-"
     name = "<stdin>" if from_stdin else str(path)
@@ -93,15 +118,15 @@ def read_documents(path: Path | str, max_bytes: int = MAX_FILE_BYTES) -> list[Lo
         raise InputError(f"larger than the limit of {max_bytes >> 20:,} MiB", name)
     if not raw or raw.isspace():  # what a failed `kubectl get > FILE` leaves
         raise InputError("is empty", name)
-    return parse_documents(raw, name)
+    return parse_documents(raw, name, last_key_wins=last_key_wins)
 
 
-def parse_documents(raw: bytes, name: str) -> list[Located]:
+def parse_documents(raw: bytes, name: str, *, last_key_wins: bool = False) -> list[Located]:
     if (encoding := detect_encoding(raw)) != "utf-8":
         raw = _decode(raw, encoding, name).encode()
     try:
         with collector_paused():
-            documents, locate = _parse(raw)
+            documents, locate = _parse(raw, last_key_wins)
     except ParseError as error:
         _decode(raw, "utf-8", name)  # both parsers refuse bad UTF-8, but neither says so plainly
         raise InputError(str(error), name, error.line) from None
@@ -127,16 +152,16 @@ def _decode(raw: bytes, encoding: str, name: str) -> str:
         raise InputError("not UTF-8 text; save the file as UTF-8", name, line) from None
 
 
-def _parse(raw: bytes) -> tuple[list[Parsed], Locate]:
+def _parse(raw: bytes, last_key_wins: bool) -> tuple[list[Parsed], Locate]:
     if _JSON_OPENING.match(raw):
         try:
-            return json_syntax.parse(raw), json_syntax.locate
+            return json_syntax.parse(raw, last_key_wins), json_syntax.locate
         except ParseError:
             if _YAML_SEPARATOR not in raw:
                 raise
     from extender.documents import yaml_syntax  # a run on JSON alone never pays for this import
 
-    return yaml_syntax.parse(raw), yaml_syntax.locate
+    return yaml_syntax.parse(raw, last_key_wins), yaml_syntax.locate
 
 
 @contextmanager

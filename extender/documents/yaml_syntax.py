@@ -1,7 +1,7 @@
 """YAML: libyaml parses, and plain data is built straight from its events.
 
-PyYAML's own loaders are several times slower, type scalars unlike kubectl, keep the last of two
-equal keys without a word, and put no bound on nesting or aliases.
+PyYAML's own loaders are several times slower, type scalars unlike kubectl, cannot refuse a
+repeated key, and put no bound on nesting or aliases.
 """
 
 from collections.abc import Iterator
@@ -39,9 +39,9 @@ _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("bool", "int", "float", 
 _resolve = lru_cache(maxsize=4096)(yaml_scalars.resolve)
 
 
-def parse(raw: bytes) -> list[Parsed]:
+def parse(raw: bytes, last_key_wins: bool) -> list[Parsed]:
     try:
-        return list(_Builder(raw).documents())
+        return list(_Builder(raw, last_key_wins).documents())
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(raw, error) from None
     except yaml.reader.ReaderError as error:
@@ -83,7 +83,8 @@ class _Dumper(yaml.CSafeDumper):
 
 
 class _Builder:
-    def __init__(self, raw: bytes) -> None:
+    def __init__(self, raw: bytes, last_key_wins: bool) -> None:
+        self._last_key_wins = last_key_wins
         self._next: Any = yaml.CBaseLoader(raw).get_event
         self._anchors: dict[str, Any] = {}
         self._aliased = 0
@@ -142,9 +143,11 @@ class _Builder:
             if key in mapping:
                 if depth == 1 and key == "apiVersion" and "kind" in mapping:
                     return mapping, event
-                if key not in merged:
+                if depth == 1 and key == "kind" and key not in merged:
+                    raise _error(f"{repeated(key)}; is a --- missing?", event)
+                if key not in merged and not self._last_key_wins:
                     raise _error(repeated(key), event)
-                merged.remove(key)
+                merged.discard(key)
             value = self._value(self._next(), depth)
             if key == "<<" and type(event) is ScalarEvent and event.implicit[0]:
                 # As in kubectl, a merge overrides the keys above it and yields to those below.

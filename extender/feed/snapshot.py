@@ -4,7 +4,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from extender.documents.errors import InputError
-from extender.documents.reading import Located, collector_paused, is_built_in, read_objects
+from extender.documents.reading import (
+    Located,
+    check_kind,
+    collector_paused,
+    is_built_in,
+    read_objects,
+)
 from extender.feed.stores import stores_for
 from extender.ledger.ledger import Ledger
 from extender.model.fields import Json
@@ -26,7 +32,9 @@ def load_snapshot(path: Path, learn: Learn | None = None) -> Ledger:
 def load_objects(ledger: Ledger, objects: Iterable[Located], learn: Learn | None = None) -> None:
     """Store the objects of the kinds that scheduling reads, and show `learn` every one."""
     stores = stores_for(ledger)
+    known = frozenset(stores)
     for located in objects:
+        check_kind(located, known)
         obj, kind = located.data, located.data["kind"]
         if is_built_in(obj):
             with located.blamed():

@@ -3,6 +3,27 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Undermines(Enum):
+    NOTHING = auto()
+    A_YES = auto()
+    """It could only stand in the way."""
+    A_NO = auto()
+    """It could only help."""
+    EITHER = auto()
+
+
+class Caveat(NamedTuple):
+    """Something that was assumed or not evaluated, in a sentence."""
+
+    text: str
+    undermines: Undermines = Undermines.NOTHING
+
+    def about(self, subject: str) -> "Caveat":
+        return self._replace(text=f"{subject}: {self.text}")
 
 
 @dataclass(kw_only=True)
@@ -18,6 +39,8 @@ class Answer(ABC):
     def is_yes(self) -> bool:
         """As far as was evaluated."""
 
-    def doubt_a_yes(self, doubts: Iterable[str]) -> None:
-        """For what could only stand in the way, and so leaves a no as it is. Call it last."""
-        (self.cannot_tell if self.is_yes else self.notes).extend(doubts)
+    def qualify(self, caveats: Iterable[Caveat]) -> None:
+        """For a finished answer. A caveat that could not overturn it is only a note."""
+        decisive = (Undermines.EITHER, Undermines.A_YES if self.is_yes else Undermines.A_NO)
+        for text, undermines in dict.fromkeys(caveats):
+            (self.cannot_tell if undermines in decisive else self.notes).append(text)

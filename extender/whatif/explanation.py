@@ -15,7 +15,7 @@ from extender.whatif.answer import Answer
 from extender.whatif.near_misses import Miss, describe_miss, nearest_nodes
 from extender.whatif.relaxations import Relaxation, relaxations
 from extender.whatif.usage import spell
-from extender.whatif.workload import caveats, doubts, policy_for
+from extender.whatif.workload import KUBELET, caveats
 
 TOP_NODES = 5
 
@@ -90,13 +90,13 @@ class Explainer:
         if placed := cluster.pods.get(pod.uid):
             notes.append(f"It is on {placed.node_name}, and is judged as if taken off that node.")
             pod = pod.on("")
+        if pod.terminating:
+            notes.append("It is being deleted.")
         requests = {name: spell(name, n, exactly=True) for name, n in pod.requests.items()}
-        self.explanation = Explanation(
-            pod.full_name, pod.priority, requests, notes=notes + caveats(pod)
-        )
+        self.explanation = Explanation(pod.full_name, pod.priority, requests, notes=notes)
         self._cluster = cluster
         self._pod = pod
-        self._engine = Engine(cluster, policy_for(pod, policy))
+        self._engine = Engine(cluster, KUBELET if pod.node_name else policy)
 
     def steps(self) -> Iterator[None]:
         """Fill in the explanation. Between steps the cluster is whole, and others may use it."""
@@ -112,9 +112,9 @@ class Explainer:
         verdict = self._engine.filter(pod, nodes.present)
         found.nodes = nodes.present.bit_count()
         found.fits = nodes.names(verdict.feasible)
-        found.doubt_a_yes(doubts(pod))
         found.reasons = dict(verdict.counts())
         found.message = None if found.fits else verdict.message(found.nodes)
+        found.qualify(caveats(pod, self._cluster, None))
         if nominee := self._cluster.nominees.get(pod.uid):
             found.notes.append(f"It has preempted, and room is held for it on {nominee.node_name}.")
         yield

@@ -26,6 +26,11 @@ _CONTROLLER = _fields(
     activeDeadlineSeconds backoffLimit backoffLimitPerIndex maxFailedIndexes manualSelector
     podFailurePolicy podReplacementPolicy successPolicy ttlSecondsAfterFinished"""
 )
+_CRON_JOB = _fields(
+    """schedule timeZone startingDeadlineSeconds concurrencyPolicy suspend jobTemplate
+    successfulJobsHistoryLimit failedJobsHistoryLimit"""
+)
+_ROLLING_UPDATE = _fields("maxSurge maxUnavailable partition")
 _POD = _fields(
     """containers initContainers ephemeralContainers volumes restartPolicy activeDeadlineSeconds
     terminationGracePeriodSeconds dnsPolicy dnsConfig nodeSelector serviceAccountName serviceAccount
@@ -33,7 +38,7 @@ _POD = _fields(
     hostnameOverride subdomain setHostnameAsFQDN shareProcessNamespace securityContext os affinity
     imagePullSecrets schedulerName tolerations priorityClassName priority preemptionPolicy overhead
     readinessGates runtimeClassName enableServiceLinks topologySpreadConstraints schedulingGates
-    resourceClaims resources"""
+    resourceClaims resources schedulingGroup workloadRef"""
 )
 _CONTAINER = _fields(
     """name image command args workingDir ports env envFrom resources resizePolicy restartPolicy
@@ -68,10 +73,22 @@ def check_object(obj: Json) -> None:
             raise FieldError(
                 "must be lower-case letters and digits, with - or . between", "metadata", key
             )
-    if obj["kind"] != "Pod":
-        nested(obj, "spec", _known, _CONTROLLER)
-        nested(obj, "spec", nested, "template", _known, _TEMPLATE)
-        nested(obj, "spec", nested, "template", nested, "metadata", _known, _METADATA)
+    if obj["kind"] == "CronJob":
+        nested(obj, "spec", _known, _CRON_JOB)
+        nested(obj, "spec", nested, "jobTemplate", _known, _TEMPLATE)
+        nested(obj, "spec", nested, "jobTemplate", nested, "spec", _controller)
+    elif obj["kind"] != "Pod":
+        nested(obj, "spec", _controller)
+
+
+def _controller(spec: Json) -> None:
+    _known(spec, _CONTROLLER)
+    nested(spec, "template", _known, _TEMPLATE)
+    nested(spec, "template", nested, "metadata", _known, _METADATA)
+    for key, types in (("strategy", "Recreate"), ("updateStrategy", "OnDelete")):
+        nested(spec, key, _exactly, ("type", "rollingUpdate"))
+        nested(spec, key, _one_of, "type", f"RollingUpdate {types}")
+        nested(spec, key, nested, "rollingUpdate", _exactly, _ROLLING_UPDATE)
 
 
 def check_pod_spec(spec: Json) -> None:
@@ -137,7 +154,7 @@ def _resources(raw: Json) -> None:
 
 def _toleration(raw: Json) -> None:
     _exactly(raw, _TOLERATION)
-    _one_of(raw, "operator", "Equal Exists")
+    _one_of(raw, "operator", "Equal Exists Gt Lt")
     _one_of(raw, "effect", "NoSchedule PreferNoSchedule NoExecute")
 
 

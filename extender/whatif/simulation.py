@@ -1,46 +1,42 @@
-"""Places workloads in a cluster that is the caller's to spoil, one real decision at a time."""
+"""Plays a change through in a cluster that is the caller's to spoil."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
 
-from extender.cache.cluster import Cluster
-from extender.cache.nodeset import union, without
 from extender.engine.pipeline import Engine
 from extender.engine.policy import Policy
-from extender.engine.preemption import best_candidate
-from extender.engine.verdict import Verdict
+from extender.ledger.ledger import Ledger
 from extender.model.pod import Pod
-from extender.model.selector import NodeTerm, Requirement
-from extender.rules.placement import BLOCKING_EFFECTS, selected_nodes, untolerated
-from extender.whatif import node_changes, provisioning
-from extender.whatif.answer import Answer
+from extender.whatif import new_nodes
+from extender.whatif.answer import Answer, Caveat
+from extender.whatif.applying import daemon_templates
+from extender.whatif.budgets import Budgets
+from extender.whatif.draining import Drain, cordon
+from extender.whatif.inventory import Inventory
+from extender.whatif.placing import Placer, Progress
+from extender.whatif.provisioning import Provisioner
+from extender.whatif.quotas import Quotas
+from extender.whatif.rollouts import Controller, controller_for, converge, nodes_wanting
+from extender.whatif.trials import trial
 from extender.whatif.usage import Usage, utilisation
-from extender.whatif.workload import (
-    MAX_PODS,
-    Replica,
-    Workload,
-    caveats,
-    doubts,
-    owner_title,
-    policy_for,
-)
-
-GATED = "Scheduling is blocked due to non-empty scheduling gates"
-
-Progress = Callable[[str, int, int | None], None]
-"""Told what is being done, how many pods are through, and how many there are if that is known."""
+from extender.whatif.workload import MAX_PODS, Replica, Workload, caveats, is_static, owner_title
 
 
 @dataclass(frozen=True)
 class Scenario:
     workloads: Sequence[Workload] = ()
-    pending: Sequence[Pod] = ()
-    """Those of the cluster's own pending pods that are to compete."""
+    with_pending: bool = False
+    """Whether the cluster's own pending pods compete."""
+    new_nodes: Sequence[str] = ()
+    """Nodes that manifests have made, and that lack their DaemonSet pods."""
     drain: Sequence[str] = ()
+    obeys_budgets: bool = True
     copies: Mapping[str, int] = field(default_factory=dict)
     """How many copies of which nodes to add."""
     headroom: bool = False
+    scheduler_names: Collection[str] | None = None
+    """The schedulers that run these rules."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +46,30 @@ class Headroom:
     """Why the next replica would not fit."""
 
 
+@dataclass(frozen=True)
+class Preempted:
+    pod: str
+    priority: int
+    node: str
+    by: str
+    to: str | None
+    """Where its successor goes. None if that stays pending, or if there is none."""
+
+
 @dataclass
-class Outcome(Answer):
+class Forecast(Answer):
     """Its fields are the keys of `extender simulate -o json`."""
 
     placed: dict[str, str] = field(default_factory=dict)
     pending: dict[str, str] = field(default_factory=dict)
+    unchanged: list[str] = field(default_factory=list)
+    """Those of the placed pods that were on their nodes already."""
     workloads: dict[str, list[str]] = field(default_factory=dict)
+    stuck: dict[str, str] = field(default_factory=dict)
+    """By workload, why its rollout would not finish."""
+    blocked: dict[str, str] = field(default_factory=dict)
+    """By pod, why the drain could not evict it."""
+    evicted: list[Preempted] = field(default_factory=list)
     before: dict[str, Usage] = field(default_factory=dict)
     after: dict[str, Usage] = field(default_factory=dict)
     added: list[str] = field(default_factory=list)
@@ -64,157 +77,172 @@ class Outcome(Answer):
 
     @property
     def is_yes(self) -> bool:
-        return not self.pending
+        return not (self.pending or self.stuck or self.blocked)
 
 
-class _Queued(NamedTuple):
-    pod: Pod
-    title: str
-    after: Pod | None = None
+class Simulation:
+    """Runs once. The scenario's nodes must exist. May raise RuleError."""
 
-
-def simulate(
-    cluster: Cluster, policy: Policy, scenario: Scenario, progress: Progress = lambda *_: None
-) -> Outcome:
-    """The scenario's nodes must exist. May raise RuleError."""
-    return _Simulation(Engine(cluster, policy), progress).run(scenario)
-
-
-class _Simulation:
-    def __init__(self, engine: Engine, progress: Progress) -> None:
-        self._engine = engine
-        self._cluster = engine.cluster
-        self._progress = progress
-        self._outcome = Outcome(before=utilisation(engine.cluster))
-
-    def run(self, scenario: Scenario) -> Outcome:
-        cluster, outcome = self._cluster, self._outcome
-        titles = {workload.title for workload in scenario.workloads}
-        self._take_off_earlier_versions(titles)
-        pending = [pod for pod in scenario.pending if owner_title(pod) not in titles]
-        for uid in cluster.nominees.keys() - {pod.uid for pod in pending}:
-            del cluster.nominees[uid]
-        for name, copies in scenario.copies.items():
-            outcome.added += node_changes.add_copies(cluster, cluster.nodes.slot(name), copies)
-        evicted = [pod for name in scenario.drain for pod in self._drain(name)]
-        queue = [_Queued(pod, owner_title(pod)) for pod in (*pending, *evicted)]
-        for workload in scenario.workloads:
-            outcome.workloads[workload.title] = []
-            queue += self._expand(workload)
-        for pod, title, _ in queue:
-            outcome.workloads.setdefault(title, []).append(pod.full_name)
-        for title, pod in {title: pod for pod, title, _ in queue}.items():
-            outcome.notes += [f"{title}: {caveat}" for caveat in caveats(pod)]
-        self._place_all(sorted(queue, key=lambda queued: -queued.pod.priority))
-        outcome.after = utilisation(cluster)
-        for workload in scenario.workloads if scenario.headroom else ():
-            if workload.kind != "DaemonSet":
-                outcome.headroom[workload.title] = self._count_more(workload)
-        outcome.doubt_a_yes(
-            {f"{title}: {doubt}": 0 for pod, title, _ in queue for doubt in doubts(pod)}
+    def __init__(
+        self, ledger: Ledger, policy: Policy, inventory: Inventory, scenario: Scenario
+    ) -> None:
+        self._cluster = cluster = ledger.cluster
+        self._pending = [pod for pod in ledger.pending.values() if not pod.terminating]
+        self._inventory = inventory
+        self._scenario = scenario
+        self._quotas = Quotas(inventory.admission.quotas, [*cluster.pods.values(), *self._pending])
+        self._provisioner = Provisioner(cluster, inventory.free_storage)
+        self._placer = Placer(
+            Engine(cluster, policy), self._quotas, self._provisioner, inventory.unready
         )
-        outcome.notes = list(dict.fromkeys(outcome.notes))
-        return outcome
+        self._forecast = Forecast(before=utilisation(cluster))
+        self._new_daemons: set[str] = set()
 
-    def _take_off_earlier_versions(self, titles: set[str]) -> None:
-        for pod in list(self._cluster.pods.values()):
-            for title in titles.intersection([owner_title(pod), f"Pod {pod.full_name}"]):
-                self._cluster.set_pod(pod.uid, None)
-                self._outcome.notes.append(f"{title}: It exists; these pods replace its own.")
+    def run(self, progress: Progress = lambda *_: None) -> Forecast:
+        """Nodes come and are cordoned first, then manifests are applied, and then pods evicted."""
+        scenario, placer, forecast = self._scenario, self._placer, self._forecast
+        placer.progress = progress
+        budgets = self._budgets()
+        self._forget_nominations()
+        for name, copies in scenario.copies.items():
+            original = self._cluster.nodes.slot(name)
+            names = new_nodes.add_copies(self._provisioner, original, copies)
+            forecast.added += names
+            self._start_daemons(names, new_nodes.daemons_of(original, self._pending))
+        if scenario.new_nodes:
+            self._start_daemons(scenario.new_nodes, [])
+        for name in scenario.drain:
+            cordon(self._cluster, name)
+        controllers = self._start_controllers()
+        converge(controllers, placer)
+        if scenario.drain:
+            budgets.recount(self._pods_and_readiness())
+            drain = Drain(placer, budgets, self._inventory.unstarted)
+            drain.run(scenario.drain)
+            converge(controllers, placer)
+            self._report_refusals(drain, budgets)
+        self._report(controllers)
+        counted = [w for w in scenario.workloads if scenario.headroom and w.kind != "DaemonSet"]
+        for done, workload in enumerate(counted):
+            progress("Counting headroom", done, len(counted))
+            forecast.headroom[workload.title] = trial(partial(self._count_more, workload))
+        return forecast
 
-    def _drain(self, name: str) -> list[Pod]:
-        evicted = node_changes.drain(self._cluster, self._cluster.nodes.slot(name))
-        for pod in evicted:
-            if not pod.controller:
-                note = f"{owner_title(pod)}: No controller would recreate it after the drain."
-                self._outcome.notes.append(note)
-            self._outcome.notes += [
-                f"PodDisruptionBudget {budget.namespace}/{budget.name}: It allows no disruption"
-                " now, and would hold up the drain."
-                for budget in self._cluster.budgets.selecting(pod)
-                if budget.disruptions_allowed < 1
-            ]
-        return evicted
+    def shortfall(self) -> int:
+        """After `run`, how many pods want room. New nodes' own DaemonSet pods do not count."""
+        hopeless = sum(uid not in self._cluster.pods for uid in self._new_daemons)
+        return len(self._forecast.pending) - hopeless
 
-    def _expand(self, workload: Workload) -> Iterator[_Queued]:
-        replicas = map(workload.replica, range(workload.replicas))
-        previous = None
-        for pod, claims in self._daemons(workload) if workload.kind == "DaemonSet" else replicas:
-            provisioning.create_claims(self._cluster, claims)
-            yield _Queued(pod, workload.title, previous)
-            previous = pod if workload.ordered else None
+    def _budgets(self) -> Budgets:
+        if not (self._scenario.drain and self._scenario.obeys_budgets):
+            return Budgets((), ())
+        return Budgets(self._inventory.budgets.values(), self._pods_and_readiness())
 
-    def _daemons(self, workload: Workload) -> Iterator[Replica]:
-        """As the controller makes them: one for each node that wants one, pinned to that node."""
-        cluster, template = self._cluster, workload.replica(0).pod
-        repelling = union(untolerated(template, BLOCKING_EFFECTS, cluster))
-        nodes = without(selected_nodes(template, cluster), repelling)
-        if template.node_name:
-            nodes &= cluster.nodes.bit(template.node_name)
-        for number, name in enumerate(cluster.nodes.names(nodes)):
-            pod, claims = workload.replica(number)
-            here = NodeTerm((), (Requirement("metadata.name", "In", frozenset([name])),))
-            affinity = pod.spec.affinity._replace(required_nodes=(here,))
-            spec = pod.spec._replace(affinity=affinity)
-            yield Replica(pod._replace(name=f"{workload.name}-{name}", spec=spec), claims)
+    def _pods_and_readiness(self) -> Iterator[tuple[Pod, bool]]:
+        answered_for = {w.title for w in self._scenario.workloads} if self._placer.pods else ()
+        pending = {p.uid: p for p in self._pending if owner_title(p) not in answered_for}
+        for pod in (pending | self._placer.pods | self._cluster.pods).values():
+            yield pod, self._placer.is_ready(pod)
 
-    def _place_all(self, queue: list[_Queued]) -> None:
-        # A pod may need one that comes after it, so go round until a round places nothing.
-        outcome, total, placed = self._outcome, len(queue), -1
-        while placed < len(outcome.placed):
-            placed, outcome.pending = len(outcome.placed), {}
-            for pod, _, after in queue:
-                if message := self._place(pod, after):
-                    outcome.pending[pod.full_name] = message
-                else:
-                    outcome.placed[pod.full_name] = self._cluster.pods[pod.uid].node_name
-                self._progress("Placing pods", len(outcome.placed) + len(outcome.pending), total)
-            queue = [queued for queued in queue if queued.pod.uid not in self._cluster.pods]
-        for title, pod in {title: pod for pod, title, _ in reversed(queue)}.items():
-            self._note_preemption(title, pod)
+    def _forget_nominations(self) -> None:
+        """Room is held only for the pending pods that take part."""
+        if not self._scenario.with_pending:
+            own = {pod.uid for w in self._scenario.workloads for pod in (*w.current, *w.outdated)}
+            for uid in self._cluster.nominees.keys() - own:
+                del self._cluster.nominees[uid]
 
-    def _place(self, pod: Pod, after: Pod | None = None) -> str | None:
-        """Put the pod on its best node, or say why not."""
-        cluster, engine = self._cluster, self._engine
-        if pod.spec.gated:
-            return GATED
-        verdict = self._filter(pod)
-        if not verdict.feasible:
-            return verdict.message(cluster.nodes.present.bit_count())
-        if after and after.uid not in cluster.pods:
-            return "Not created until the replicas before it run (podManagementPolicy OrderedReady)"
-        placed = engine.choose(pod, verdict).placed
-        cluster.set_pod(pod.uid, placed)
-        engine.committed(placed)
-        if pod.volumes.claims:
-            provisioning.consume_volumes(cluster, pod, cluster.nodes.slot(placed.node_name))
-        return None
+    def _start_daemons(self, names: Sequence[str], seen: Sequence[Pod]) -> None:
+        """`seen` are the DaemonSet and static pods of a node like these."""
+        cluster, placer = self._cluster, self._placer
+        # A pod shows what webhooks add to it. A template shows which nodes a DaemonSet wants.
+        templates = daemon_templates(self._inventory)
+        unseen = templates.keys() - set(map(owner_title, seen))
+        applied = {workload.title for workload in self._scenario.workloads}
+        for daemon in (*seen, *(templates[title] for title in sorted(unseen))):
+            title = owner_title(daemon)
+            wanting = nodes_wanting(templates[title], cluster) if title in templates else -1
+            for name in names if title not in applied else ():
+                copy = new_nodes.daemon_for(daemon, name)
+                if is_static(copy):
+                    cluster.set_pod(copy.uid, copy.on(name))
+                elif wanting & nodes_wanting(copy, cluster):
+                    placer.create(Replica(copy), title)
+                    self._new_daemons.add(copy.uid)
+        placer.run()
 
-    def _filter(self, pod: Pod) -> Verdict:
-        engine = Engine(self._cluster, policy_for(pod, self._engine.policy))
-        return engine.filter(pod, self._cluster.nodes.present)
+    def _start_controllers(self) -> list[Controller]:
+        scenario, placer = self._scenario, self._placer
+        own = {pod.uid for w in scenario.workloads for pod in (*w.current, *w.outdated)}
+        for pod in self._pending if scenario.with_pending else ():
+            if pod.uid not in own:
+                placer.adopt(pod, owner_title(pod))
+        controllers = [controller_for(workload, placer) for workload in scenario.workloads]
+        if scenario.copies or scenario.new_nodes:  # A new node's DaemonSet pods come first.
+            converge([c for c in controllers if c.workload.kind == "DaemonSet"], placer)
+        return controllers
 
-    def _note_preemption(self, title: str, pod: Pod) -> None:
-        if pod.node_name or pod.spec.gated or self._filter(pod).feasible:
-            return
-        if found := best_candidate(self._engine, pod, self._cluster.nodes.present):
-            victims = ", ".join(victim.full_name for victim in found.victims)
-            self._outcome.notes.append(
-                f"{title}: Preemption is not simulated. It would make room for {pod.name}"
-                f" on {found.node} by evicting {victims}."
+    def _report_refusals(self, drain: Drain, budgets: Budgets) -> None:
+        self._forecast.blocked = {pod.full_name: why for pod, why in drain.refused.items()}
+        advice = (
+            "It would hold up the drain. For an outage, which asks no budget, add --ignore-budgets."
+        )
+        for pod in drain.refused:
+            self._placer.caveats += (Caveat(advice).about(b.title) for b in budgets.selecting(pod))
+
+    def _report(self, controllers: Sequence[Controller]) -> None:
+        forecast, placer, placed = self._forecast, self._placer, self._cluster.pods
+        forecast.workloads = {workload.title: [] for workload in self._scenario.workloads}
+        outdated = {pod.uid for controller in controllers for pod in controller.outdated}
+        samples: dict[str, Pod] = {}
+        for uid, pod in placer.pods.items():
+            title = placer.titles[uid]
+            if uid in placed and (uid in self._new_daemons or uid in outdated):
+                continue
+            forecast.workloads.setdefault(title, []).append(pod.full_name)
+            if uid in placer.untouched:
+                forecast.unchanged.append(pod.full_name)
+            else:
+                samples[title] = pod
+            if uid not in placed:
+                forecast.pending[pod.full_name] = placer.waiting[title][uid]
+        forecast.placed = {
+            pod.full_name: pod.node_name
+            for uid, pod in placed.items()
+            if uid in placer.pods and uid not in self._new_daemons and uid not in outdated
+        }
+        for controller in controllers:
+            self._report_hindrances(controller)
+        forecast.evicted = [
+            Preempted(
+                victim.full_name,
+                victim.priority,
+                victim.node_name,
+                preemptor.full_name,
+                placed[victim.uid].node_name if victim.uid in placed else None,
             )
+            for victim, preemptor in placer.evictions
+        ]
+        forecast.after = utilisation(self._cluster)
+        for title, pod in samples.items():
+            found = caveats(pod, self._cluster, self._scenario.scheduler_names)
+            forecast.qualify(caveat.about(title) for caveat in found)
+        forecast.qualify(placer.caveats)
+        forecast.qualify(self._quotas.caveats(self._cluster.claims.records.values()))
+
+    def _report_hindrances(self, controller: Controller) -> None:
+        forecast, title = self._forecast, controller.workload.title
+        for pod, reason in controller.uncreated():
+            forecast.workloads[title].append(pod.full_name)
+            forecast.pending[pod.full_name] = reason
+        if left := len(controller.outdated):
+            forecast.stuck[title] = f"Old pods left: {left:,}. {controller.hindrance()}"
 
     def _count_more(self, workload: Workload) -> Headroom:
-        """Each workload is counted alone: its extra replicas are taken off again."""
-        extra: list[str] = []
-        message = None
-        with provisioning.storage_restored(self._cluster):
-            while not message and len(extra) < MAX_PODS:
-                pod, claims = workload.replica(workload.replicas + len(extra))
-                provisioning.create_claims(self._cluster, claims)
-                if not (message := self._place(pod)):
-                    extra.append(pod.uid)
-                self._progress(f"Counting {workload.title}", len(extra), None)
-            for uid in extra:
-                self._cluster.set_pod(uid, None)
-        return Headroom(len(extra), message or "Counting stops here.")
+        placer = self._placer
+        placer.progress = lambda *_: None
+        for more in range(MAX_PODS):
+            replica = workload.replica(workload.replicas + more)
+            placer.create(replica, workload.title)
+            if not placer.run(may_preempt=False):
+                return Headroom(more, placer.waiting[workload.title][replica.pod.uid])
+        return Headroom(MAX_PODS, "Counting stops here.")

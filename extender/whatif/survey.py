@@ -1,26 +1,32 @@
 """One look at a cluster, for commands that answer a question and exit. It only reads."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import reduce
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import orjson
+import structlog
 
 from extender.engine.policy import Policy
-from extender.feed.kinds import KINDS, kinds_for
+from extender.feed.kinds import KINDS, Kind, kinds_for
 from extender.feed.outside_data import Refresher
 from extender.feed.snapshot import load_snapshot
-from extender.feed.stores import store_for
-from extender.feed.trimming import trim
+from extender.feed.stores import KindStore, store_for
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
+from extender.kube.errors import ApiError
 from extender.kube.kubeconfig import Context
+from extender.kube.pruning import Fields
 from extender.ledger.ledger import Ledger
 from extender.model.fields import Json
-from extender.whatif.admission import ADMISSION_KINDS, Admission
+from extender.whatif.inventory import PLANNING_KINDS, Inventory, for_snapshot, overlay
 
-T = TypeVar("T")
+# Without these, a workload is known by its pods alone, and quotas are not checked.
+OPTIONAL_KINDS = ("Deployment", "DaemonSet", "Job", "HorizontalPodAutoscaler", "ResourceQuota")
+
+log = structlog.get_logger()
 
 
 class Survey(NamedTuple):
@@ -29,22 +35,18 @@ class Survey(NamedTuple):
     """A sentence for each thing that a rule reads and the source lacks. Any makes "cannot tell"."""
 
 
-async def survey(source: Context | Path, policy: Policy, admission: Admission | None) -> Survey:
-    """What the policy reads, outside data included. `admission` learns the cluster's defaults."""
+async def survey(source: Context | Path, policy: Policy, inventory: Inventory | None) -> Survey:
+    """What the policy reads, outside data included, and what the inventory does."""
     if isinstance(source, Path):
-        ledger = load_snapshot(source, admission.learn if admission else None)
+        ledger = load_snapshot(source, inventory.learn if inventory else None)
         await Refresher(policy.outside_data, ledger, None).run_once()
         return Survey(ledger, [])
     ledger = Ledger()
     async with _connected(source) as client:
-        for kind in kinds_for(policy):
-            store = store_for(ledger, kind)
-            await client.list_each(kind.resource, store.put, store.begin_list, kind.fields)
-            store.end_list()
-        if admission:
-            for name in sorted(ADMISSION_KINDS):
-                for obj in await _converted(client, name, dict):
-                    admission.learn(obj)
+        scheduling = {kind.name: kind for kind in kinds_for(policy)}
+        for name, kind in ({**PLANNING_KINDS, **scheduling} if inventory else scheduling).items():
+            store = store_for(ledger, kind) if name in scheduling else None
+            await _read(client, kind, store, inventory)
         await Refresher(policy.outside_data, ledger, client).run_once()
     return Survey(ledger, [])
 
@@ -53,9 +55,54 @@ async def take_snapshot(context: Context) -> bytes:
     """A List in JSON, with one trimmed object a line."""
     lines = []
     async with _connected(context) as client:
-        for kind in KINDS:
-            lines += await _converted(client, kind, lambda obj: orjson.dumps(trim(obj)))
+        for kind in {**KINDS, **PLANNING_KINDS}.values():
+            lines += await _snapshot_lines(client, kind)
     return b'{"apiVersion":"v1","kind":"List","items":[\n%s\n]}\n' % b",\n".join(lines)
+
+
+async def _read(
+    client: KubeClient, kind: Kind, store: KindStore[Any] | None, inventory: Inventory | None
+) -> None:
+    def take(obj: Json) -> None:
+        if store:
+            store.put(obj)
+        if inventory:
+            inventory.learn(obj)
+
+    if store:
+        await client.list_each(kind.resource, take, store.begin_list, _fields(kind))
+        store.end_list()
+    else:
+        with _if_allowed(kind):
+            await client.list_each(kind.resource, take, lambda: None, _fields(kind))
+
+
+async def _snapshot_lines(client: KubeClient, kind: Kind) -> list[bytes]:
+    lines: list[bytes] = []
+    with _if_allowed(kind):
+        await client.list_each(
+            kind.resource,
+            lambda obj: lines.append(orjson.dumps(for_snapshot(obj))),
+            lines.clear,
+            _fields(kind),
+        )
+    return lines
+
+
+def _fields(kind: Kind) -> Fields:
+    shapes = [kinds[kind.name].fields for kinds in (KINDS, PLANNING_KINDS) if kind.name in kinds]
+    return reduce(overlay, shapes, kind.fields)
+
+
+@contextmanager
+def _if_allowed(kind: Kind) -> Iterator[None]:
+    """An account made for scheduling may lack the right to list what only planning reads."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 403 or kind.name not in OPTIONAL_KINDS:
+            raise
+        log.warning("left out, as listing it is forbidden", kind=kind.name)
 
 
 @asynccontextmanager
@@ -63,14 +110,3 @@ async def _connected(context: Context) -> AsyncIterator[KubeClient]:
     async with KubeClient(await load_credentials(context)) as client:
         await client.version()  # Its errors say best what is wrong with the address or credentials.
         yield client
-
-
-async def _converted(client: KubeClient, kind: str, convert: Callable[[Json], T]) -> list[T]:
-    found: list[T] = []
-    await client.list_each(
-        KINDS[kind].resource,
-        lambda obj: found.append(convert(obj)),
-        found.clear,
-        KINDS[kind].fields,
-    )
-    return found

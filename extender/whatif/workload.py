@@ -1,29 +1,68 @@
 """Pods that do not exist yet, and what sets some pods apart from those that rules judge."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
+from extender.cache.cluster import Cluster
 from extender.engine import builtin
 from extender.engine.policy import NamedPredicate, Policy
+from extender.model.fields import FieldError, Json
 from extender.model.pod import Pod
+from extender.model.selector import NodeTerm, Requirement
 from extender.model.storage import Claim
+from extender.rules.claims import served_by_device_classes
+from extender.whatif.answer import Caveat, Undermines
 
 MAX_PODS = 150_000  # The most that Kubernetes supports in a cluster.
 TEMPLATE_HASH = "pod-template-hash"
+REVISION_HASH = "controller-revision-hash"
 
 _KUBELET_RULES = (
     *builtin.PREDICATE_ALIASES["GeneralPredicates"],
     "PodToleratesNodeNoExecuteTaints",
 )
-_KUBELET = Policy(
+KUBELET = Policy(
     tuple(NamedPredicate(*p) for p in builtin.PREDICATES if p[0] in _KUBELET_RULES), ()
 )
+"""A pod that names its node meets no scheduler, only that node's kubelet."""
 
 
 class Replica(NamedTuple):
     pod: Pod
     claims: tuple[Claim, ...] = ()
     """What controllers would create for it, from claim templates and ephemeral volumes."""
+
+
+class Share(NamedTuple):
+    """A number of pods, or a percentage of them."""
+
+    number: int
+    is_percentage: bool = False
+
+    @classmethod
+    def read(cls, parent: Json, key: str, default: int | str) -> "Share":
+        value = default if parent.get(key) is None else parent[key]
+        if type(value) is int and value >= 0:
+            return cls(value)
+        if type(value) is str and re.fullmatch(r"[0-9]{1,9}%", value):
+            return cls(int(value[:-1]), is_percentage=True)
+        raise FieldError("must be a number of pods, or a percentage such as 25%", key)
+
+    def rounded_down(self, total: int) -> int:
+        return self.number * total // 100 if self.is_percentage else self.number
+
+    def rounded_up(self, total: int) -> int:
+        return -(-self.number * total // 100) if self.is_percentage else self.number
+
+
+class Update(NamedTuple):
+    """How outdated pods are replaced. By default they all go first."""
+
+    surge: Share = Share(0)
+    unavailable: Share = Share(100, is_percentage=True)
+    partition: int = 0
+    """A StatefulSet's replicas below this number are left as they are."""
 
 
 class Workload(NamedTuple):
@@ -36,6 +75,11 @@ class Workload(NamedTuple):
     """Counts from 0, and goes on past `replicas`."""
     ordered: bool = False
     """A replica is only created once the one before it runs."""
+    update: Update | None = Update()
+    """None if a new template leaves the existing pods alone."""
+    current: tuple[Pod, ...] = ()
+    """Its pods in the cluster, placed or pending, that need no replacing."""
+    outdated: tuple[Pod, ...] = ()
 
     @property
     def title(self) -> str:
@@ -51,25 +95,46 @@ def owner_title(pod: Pod) -> str:
     return f"{kind} {pod.namespace}/{name}"
 
 
-def policy_for(pod: Pod, policy: Policy) -> Policy:
-    """A pod that names its node meets no scheduler, only that node's kubelet."""
-    return _KUBELET if pod.node_name else policy
+def is_static(pod: Pod) -> bool:
+    is_mirror = "kubernetes.io/config.mirror" in pod.annotations
+    return is_mirror or bool(pod.controller and pod.controller.kind == "Node")
 
 
-def doubts(pod: Pod) -> list[str]:
-    """What may keep the pod off a node that the rules accept."""
-    return ["Its device claims are not evaluated."] if pod.spec.claims_devices else []
+def comes_with_node(pod: Pod) -> bool:
+    return is_static(pod) or bool(pod.controller and pod.controller.kind == "DaemonSet")
 
 
-def caveats(pod: Pod) -> list[str]:
-    """What the rules' verdict on this pod leaves out."""
-    scheduler = pod.spec.scheduler_name
-    notes = {
-        "It has scheduling gates: no scheduler tries it until they are removed.": pod.spec.gated,
-        "It names its node, so only the kubelet's checks apply.": bool(pod.node_name),
-        "It is being deleted.": pod.terminating,
-        f"It asks for the scheduler {scheduler}, whose rules may differ from these.": (
-            scheduler != "default-scheduler"
-        ),
-    }
-    return [note for note, applies in notes.items() if applies]
+def pinned(pod: Pod, node_name: str) -> Pod:
+    """The pod, waiting for that node alone, as a DaemonSet's pods do."""
+    here = NodeTerm((), (Requirement("metadata.name", "In", frozenset([node_name])),))
+    affinity = pod.spec.affinity._replace(required_nodes=(here,))
+    return pod._replace(node_name="", spec=pod.spec._replace(affinity=affinity))
+
+
+def home_of(daemon: Pod) -> str:
+    """The node that a DaemonSet's pod is on, or waits for."""
+    terms = daemon.spec.affinity.required_nodes or ()
+    names = (name for term in terms for wanted in term.names for name in wanted.values)
+    return daemon.node_name or next(names, "")
+
+
+def caveats(
+    pod: Pod, cluster: Cluster, scheduler_names: Collection[str] | None
+) -> Iterator[Caveat]:
+    """What the rules' verdict on this pod leaves out.
+
+    `scheduler_names` are those of the schedulers that run these rules, if they are known.
+    """
+    if pod.spec.claims_devices:
+        yield Caveat("Its device claims are not evaluated.", Undermines.A_YES)
+    for resource in served_by_device_classes(pod, cluster):
+        text = f"A DeviceClass serves its {resource}, and device claims are not evaluated."
+        yield Caveat(text, Undermines.A_YES)
+    if pod.node_name:
+        yield Caveat("It names its node, so only the kubelet's checks apply.")
+    elif scheduler_names and (name := pod.spec.scheduler_name) not in scheduler_names:
+        yield Caveat(
+            f"It asks for the scheduler {name}. If that has these rules,"
+            f" say so with --scheduler-name {name}.",
+            Undermines.EITHER,
+        )

@@ -48,8 +48,9 @@ def test_every_failing_rule_is_shown_beside_the_schedulers_counts(explain):
         b.node("tainted", taints=[TAINT]),
         b.node("cordoned", unschedulable=True, taints=[CORDON]),
         b.pod("old", cpu="2500m", on="busy"),
+        b.priority_class(5),
     ]
-    answer = explain(cluster, b.pod("new", cpu=2, priority=5))
+    answer = explain(cluster, b.pod("new", cpu=2, priorityClassName="p5"))
     assert (answer["fits"], answer["best"]) == ([], None)
     assert answer["reasons"] == {
         "Insufficient cpu": 1,

@@ -9,7 +9,7 @@ import orjson
 import pytest
 
 from tests import builders as b
-from tests.cli.asking import ask, owned_by, run, save, with_port, workload
+from tests.cli.asking import ask, owned_by, run, running, save, with_port, workload
 from tests.live.extender import COMMAND
 
 TAINT = {"key": "gpu", "effect": "NoSchedule"}
@@ -115,13 +115,6 @@ def test_an_ordered_statefulset_stops_at_its_first_pending_replica(simulate):
     assert simulate(cluster, [made])["placed"] == {"default/db-1": "a"}
 
 
-def test_a_workload_that_exists_replaces_its_own_pods(simulate):
-    labels, meta = {"pod-template-hash": "abc"}, owned_by("ReplicaSet", "web-abc")
-    cluster = [b.node("a"), b.pod("web-abc-x", cpu=3, on="a", labels=labels, meta=meta)]
-    assert not simulate(cluster, [workload("Deployment", "web", 1, b.pod("t", cpu=3))])["pending"]
-    assert simulate(cluster, [workload("Deployment", "api", 1, b.pod("t", cpu=3))])["pending"]
-
-
 def test_an_export_with_a_workload_and_its_children_counts_each_pod_once(simulate):
     deployment, replica_set = workload("Deployment", "web", 2), workload("ReplicaSet", "web-a", 2)
     deployment["metadata"]["uid"] = "web"
@@ -135,23 +128,6 @@ def test_the_clusters_pending_pods_compete_only_when_asked_for(simulate):
     cluster, new = [b.node("a"), waiting], [b.pod("new", cpu=3)]
     assert simulate(cluster, new)["placed"] == {"default/new": "a"}
     assert simulate(cluster, new, "--pending")["placed"] == {"default/waiting": "a"}
-
-
-def test_a_drain_moves_pods_and_copies_of_a_node_bring_their_daemons(simulate):
-    cluster = [
-        b.node("a"),
-        b.pod("agent", cpu=1, on="a", meta=owned_by("DaemonSet", "agent")),
-        b.pod("web", cpu=3, on="a", labels={"app": "web"}, meta=owned_by("StatefulSet", "web")),
-        b.budget("web", {"app": "web"}),
-    ]
-    stuck = simulate(cluster, (), "--drain", "a")
-    assert stuck["pending"] == {
-        "default/web": "0/1 nodes are available: 1 node(s) were unschedulable."
-    }
-    assert "would hold up the drain" in stuck["text"]
-    moved = simulate(cluster, (), "--drain", "a", "--add-node", "a=2")
-    assert moved["placed"] == {"default/web": "a-copy-1"}
-    assert moved["after"]["cpu"] == {"requested": 5000, "allocatable": 8000}
 
 
 def test_headroom_is_counted_for_each_workload_by_itself(simulate):
@@ -182,11 +158,117 @@ def test_a_rules_annotations_count_for_the_next_pod(simulate, tmp_path):
     assert [*answer["pending"].values()] == ["0/1 nodes are available: 1 no slot."]
 
 
-def test_gated_pods_stay_pending_and_preemption_is_only_mentioned(simulate):
-    pods = [b.pod("gated", schedulingGates=[{"name": "x"}]), b.pod("vip", cpu=4, priority=9)]
-    answer = simulate([b.node("a"), b.pod("old", cpu=1, on="a")], pods)
+def test_gated_pods_stay_pending(simulate):
+    answer = simulate([b.node("a")], [b.pod("gated", schedulingGates=[{"name": "x"}])])
     assert "scheduling gates" in answer["pending"]["default/gated"]
-    assert "room for vip on a by evicting default/old" in answer["text"]
+
+
+def test_preemption_lists_its_victims_and_where_they_go(simulate):
+    cluster = [b.node("a"), b.node("b", cpu=2), b.priority_class(9)]
+    cluster += running(workload("Deployment", "web", 2, b.pod("t", cpu=2)), "aa")
+    answer = simulate(cluster, [b.pod("vip", cpu=4, priorityClassName="p9")], "--headroom")
+    assert answer["placed"]["default/vip"] == "a"
+    assert [(one["node"], one["by"], one["to"]) for one in answer["evicted"]] == [
+        ("a", "default/vip", "b"),
+        ("a", "default/vip", None),
+    ]
+    assert list(answer["pending"]) == [answer["evicted"][1]["pod"]]
+    assert "leaves a for default/vip  moves to b" in answer["text"]
+    assert answer["headroom"]["Pod default/vip"]["more"] == 0
+
+
+def test_a_victim_preempts_in_its_turn(simulate):
+    cluster = [b.node("a"), b.node("b", cpu=2), b.node("c", cpu=1), b.priority_class(9)]
+    cluster += [b.pod("mid", cpu=2, on="a", priority=5), b.pod("low", cpu=1, on="b")]
+    answer = simulate(cluster, [b.pod("vip", cpu=4, priorityClassName="p9")])
+    assert answer["placed"] == {"default/vip": "a", "default/mid": "b", "default/low": "c"}
+    assert "Pod default/mid: No controller would recreate it" in answer["text"]
+
+
+def test_a_cronjob_counts_as_one_run(simulate):
+    job = workload("Job", "t", 2, b.pod("t", cpu=2))["spec"]
+    cron = b.thing("batch/v1", "CronJob", "etl", spec={"jobTemplate": {"spec": job}})
+    assert per_node(simulate([b.node("a")], [cron])) == {"a": 2}
+    in_progress = b.pod("etl-x", cpu=2, on="a", meta=owned_by("Job", "etl-29000000"))
+    answer = simulate([b.node("a"), in_progress], [cron])
+    assert (len(answer["placed"]), answer["unchanged"]) == (2, ["default/etl-x"])
+    cron["spec"]["suspend"] = True
+    assert simulate([b.node("a")], [cron])["placed"] == {}
+
+
+def test_a_quota_keeps_pods_from_being_created(simulate):
+    quota = b.thing("v1", "ResourceQuota", "team", spec={"hard": {"cpu": "2500m"}})
+    web = [workload("Deployment", "web", 3, b.pod("t", cpu=1))]
+    cluster = [b.node("a", cpu=8), b.pod("old", cpu=1, on="a"), quota]
+    denial = "Not created: ResourceQuota team limits requests.cpu to 2.5."
+    assert list(simulate(cluster, web)["pending"].values()) == [denial] * 2
+    quota["spec"]["scopes"] = ["Terminating"]
+    assert "ResourceQuota default/team" in simulate(cluster, web)["cannot_tell"][0]
+
+
+def test_new_volumes_use_up_a_storage_quota(simulate):
+    hard = {"requests.storage": "2Gi"}
+    cluster = [b.node("a"), b.storage_class("s", "csi.test", meta=DEFAULT)]
+    cluster.append(b.thing("v1", "ResourceQuota", "team", spec={"hard": hard}))
+    for replicas, status in ((2, 0), (3, 3)):
+        made = workload("StatefulSet", "db", replicas, volumeClaimTemplates=TEMPLATES)
+        assert simulate(cluster, [made])["status"] == status
+
+
+def test_a_custom_resource_may_make_pods(simulate):
+    kafka = b.thing("kafka.strimzi.io/v1beta2", "Kafka", "events")
+    monitor = b.thing("monitoring.coreos.com/v1", "ServiceMonitor", "web")
+    assert simulate([b.node("a")], [b.pod("web"), monitor])["status"] == 0
+    assert simulate([b.node("a")], [kafka])["status"] == 3
+    assert simulate([b.node("a")], [b.pod("web"), kafka], "--skip-kind", "Kafka")["status"] == 0
+
+
+def test_a_volume_that_is_made_at_once_may_land_in_a_full_zone(simulate):
+    at_once = b.storage_class("s", "csi.test", meta=DEFAULT, volumeBindingMode="Immediate")
+    made = [workload("StatefulSet", "db", 1, b.pod("t", cpu=2), volumeClaimTemplates=TEMPLATES)]
+    for cpu, status in ((4, 0), (1, 3)):
+        cluster = [at_once, b.node("a", zone="x"), b.node("b", cpu, zone="y")]
+        assert simulate(cluster, made)["status"] == status
+
+
+GPU = "nvidia.com/gpu"
+ON, OFF = (["--admission", f"ExtendedResourceToleration={state}"] for state in ("on", "off"))
+
+
+@pytest.mark.parametrize(
+    ("labels", "others", "options", "status"),
+    [
+        ({"cloud.google.com/gke-nodepool": "gpu"}, [], [], 0),
+        ({"cloud.google.com/gke-nodepool": "gpu"}, [], OFF, 1),
+        ({}, [], [], 3),
+        ({}, [], ON, 0),
+        ({}, [b.pod("intolerant", on="a", extra={GPU: 1})], [], 1),
+    ],
+)
+def test_some_api_servers_let_a_gpu_pod_tolerate_gpu_nodes(
+    simulate, labels, others, options, status
+):
+    taint = {"key": GPU, "value": "present", "effect": "NoSchedule"}
+    cluster = [b.node("a", labels=labels, extra={GPU: "2"}, taints=[taint]), *others]
+    assert simulate(cluster, [b.pod("train", extra={GPU: 1})], *options)["status"] == status
+
+
+def test_a_namespace_may_have_a_node_selector(simulate):
+    notes = {"annotations": {"scheduler.alpha.kubernetes.io/node-selector": "pool=small"}}
+    cluster = [b.node("big", cpu=64), b.node("small", labels={"pool": "small"})]
+    cluster.append(b.thing("v1", "Namespace", "default", meta=notes))
+    pods = [b.pod("web", cpu=2)]
+    assert per_node(simulate(cluster, pods)) == {"small": 1}
+    assert per_node(simulate(cluster, pods, "--admission", "PodNodeSelector=off")) == {"big": 1}
+
+
+@pytest.mark.parametrize("kind", ["pod", "Pods", "NODE"])
+def test_a_miswritten_kind_in_a_snapshot_is_refused(tmp_path, kind):
+    others = [b.thing("v1", name, "x") for name in ("ServiceAccount", "PodTemplate", "CSINode")]
+    cluster = save(tmp_path / "c.json", [b.node("a"), *others, b.pod("p") | {"kind": kind}])
+    result = run("simulate", "--pending", "--snapshot", cluster)
+    assert result.exit_code == 2
+    assert "items[4].kind: unknown kind; did you mean" in result.stderr
 
 
 def test_device_claims_put_a_yes_in_doubt_and_leave_a_no(simulate):
@@ -207,7 +289,7 @@ def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_answer(tmp_path):
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, env=xterm, check=True)
     os.close(terminal)
     with open(screen, "rb", buffering=0) as shown:  # noqa: PTH123 - it is a descriptor
-        assert b"200/200" in shown.read(1 << 16)
+        assert b"1/200" in shown.read(1 << 16)
     assert len(orjson.loads(done.stdout)["placed"]) == 200
 
 
@@ -216,6 +298,7 @@ def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_answer(tmp_path):
     [
         ([], "nothing to place"),
         (["--drain", "node-b"], "unknown node 'node-b'; did you mean 'node-a'?"),
+        (["--pending", "--admission", "Other=on"], "--admission takes"),
         (["--pending", "--add-node", "node-a=x"], "NODE=COUNT"),
         (["--pending", "--add-node", "node-a=999999"], "at most 20,000"),
     ],

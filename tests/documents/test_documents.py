@@ -106,13 +106,12 @@ REFUSED = {
     "JSON syntax": ('{"é": 1,\n "é2": }', "f:2: not valid JSON: unexpected character"),
     "second JSON": ('{"kind": "Pod"}\n{"a":\n}', "f:3: not valid JSON"),
     "text after JSON": ('{"kind": "Pod"}\nError', "f:2: not valid JSON: unexpected content"),
-    "JSON key twice": ('{"a": {"b": 1,\n"\\u0062": 2}}', "f:2: the key 'b' appears twice"),
     "YAML syntax": ("a: 1\n\tb: 2", "f:2: not valid YAML: found a tab character"),
     "failed export": ("", "f: is empty"),
     "JSON comment": ('// note\n{"kind": "Pod"}', "f:1: not valid JSON"),
     "tab": ("a:\n\tb: 2", "there is a tab here"),
     "no-break space": ("a:\xa01\nb: 2", "there is a no-break space here or on the line above"),
-    "YAML key twice": ("a: 1\nb: 2\na: 3", "f:3: the key 'a' appears twice (column 1)"),
+    "two objects as one": ("kind: A\nb: 2\nkind: B", "f:3: the key 'kind' appears twice; is a ---"),
     "control character": ("a: 1\nb: \x1b", "f:2: not valid YAML: control characters"),
     "template": ("name: {{ .Values.x }}", "f:1: a key must be text; is this an unrendered"),
     "alias in itself": ("a: &a [*a]", "f:1: no anchor &a is complete before this alias"),
@@ -135,6 +134,13 @@ def test_bad_files_are_refused_with_line_and_cause(save, case):
     content, message = REFUSED[case]
     assert message in refusal(save(content))
     assert gc.isenabled()
+
+
+@pytest.mark.parametrize("text", ['{"kind": "A", "b": 1,\n"\\u0062": 2}', "b: 1\nb: 2\nkind: A"])
+def test_a_repeated_key_is_taken_as_kubectl_takes_it_but_only_in_objects(save, text):
+    assert [found.data for found in read_objects(save(text))] == [{"kind": "A", "b": 2}]
+    with pytest.raises(InputError, match="f:2: the key 'b' appears twice"):
+        read_documents(save(text))
 
 
 def test_unreadable_and_oversized_files(save):

@@ -11,7 +11,8 @@ from extender.feed.snapshot import load_snapshot
 from extender.kube import client
 from extender.model.fields import FieldError
 from extender.model.pod import parse_pod
-from extender.whatif.admission import ADMISSION_KINDS, Admission
+from extender.whatif.admission import Admission
+from extender.whatif.inventory import PLANNING_KINDS, Inventory
 from extender.whatif.workloads import Expansion
 from tests import builders as b
 from tests.cli.asking import owned_by, run, save, workload
@@ -70,7 +71,7 @@ def test_a_manifest_becomes_the_pod_and_the_claim_that_the_api_server_makes(plan
     for storage_class in (None, "", "slow"):
         claim = b.claim("data", storage_class=storage_class)
         expected = dry_run(claim)["spec"]["storageClassName"]
-        admission.admit_claim(claim)
+        admission.admit_claim(claim, "default")
         assert claim["spec"]["storageClassName"] == expected
 
 
@@ -93,6 +94,10 @@ def furnished(plane):
     def storage(kind, name, **fields):
         return b.thing("storage.k8s.io/v1", kind, name, **fields)
 
+    scaled = {
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "shop"},
+        "maxReplicas": 3,
+    }
     driver = {"name": "csi.test", "nodeID": "a", "allocatable": {"count": 5}}
     attached = {"attacher": "csi.test", "nodeName": "a", "source": {"persistentVolumeName": "v"}}
     for obj in [
@@ -117,24 +122,32 @@ def furnished(plane):
         ),
         storage("VolumeAttachment", "v", spec=attached),
         b.thing("resource.k8s.io/v1", "DeviceClass", "gpu", spec={}),
+        b.thing(
+            "v1", "ResourceQuota", "q", meta={"namespace": "ratio"}, spec={"hard": {"pods": 9}}
+        ),
+        b.thing("autoscaling/v1", "HorizontalPodAutoscaler", "shop", spec=scaled),
         b.pod("waiting", cpu=2, labels={"app": "web"}, affinity=b.away_from(b.term({"a": "b"}))),
     ]:
         plane.create(obj)
     meta = owned_by("ReplicaSet", "web") | {"annotations": {"team": "shop"}}
     applied = b.pod("web", on="a", containers=[secretive], volumes=volumes, meta=meta)
     kubectl(plane, "apply", "--validate=false", "-f", "-", stdin=orjson.dumps(applied))
-    return plane
+    kubectl(plane, "apply", "-f", "-", stdin=orjson.dumps(workload("Deployment", "api", pod=web)))
+    yield plane
+    plane.delete("HorizontalPodAutoscaler", "shop")
+    plane.delete("ResourceQuota", "q", "ratio")
 
 
 def test_every_source_gives_one_answer_and_it_is_the_schedulers(furnished, tmp_path):
     plane = furnished
-    kinds = ",".join(KINDS[kind].resource.plural for kind in KINDS)
+    every_kind = {**KINDS, **PLANNING_KINDS}
+    kinds = ",".join(kind.resource.plural for kind in every_kind.values())
     for form in ("json", "yaml"):
         (tmp_path / form).write_bytes(kubectl(plane, "get", kinds, "-A", "-o", form))
     ours = take_snapshot(plane, tmp_path / "ours")
     assert SECRET in (tmp_path / "json").read_text()
     assert SECRET not in ours.read_text()
-    assert {obj["kind"] for obj in orjson.loads(ours.read_bytes())["items"]} == KINDS.keys()
+    assert {obj["kind"] for obj in orjson.loads(ours.read_bytes())["items"]} == every_kind.keys()
 
     def contents(path):
         ledger = load_snapshot(path)
@@ -146,7 +159,7 @@ def test_every_source_gives_one_answer_and_it_is_the_schedulers(furnished, tmp_p
         }
 
     assert contents(ours) == contents(tmp_path / "json")
-    assert contents(ours).keys() | ADMISSION_KINDS == KINDS.keys()
+    assert contents(ours).keys() == {name for name, kind in KINDS.items() if kind.parse}
 
     web = workload("Deployment", "new", 2, b.pod("t"))
     manifest = ["-f", save(tmp_path / "new.json", [web]), "-n", "limited"]
@@ -161,6 +174,61 @@ def test_every_source_gives_one_answer_and_it_is_the_schedulers(furnished, tmp_p
     with plane.scheduler():
         message = wait_for(lambda: refusal(plane.get("Pod", "waiting")))
     assert message.startswith(orjson.loads(explained)["message"])
+
+
+PROBE = {"httpGet": {"port": 80}, "initialDelaySeconds": 0}
+FIELD = {"fieldRef": {"fieldPath": "metadata.name"}}
+MAIN = b.container(
+    resources={"requests": {"cpu": 0.5, "memory": "1024Mi"}},
+    ports=[{"containerPort": 80}],
+    env=[{"name": "MODE", "value": "a"}, {"name": "POD", "valueFrom": FIELD}],
+    readinessProbe=PROBE,
+)
+VOLUMES = [{"name": "c", "configMap": {"name": "c"}}, {"name": "t", "emptyDir": {}}]
+EDITS = {
+    "nothing": {},
+    "a default, spelt out": {"dnsPolicy": "ClusterFirst"},
+    "an amount, respelt": {
+        "containers": [MAIN | {"resources": {"requests": {"cpu": "500m", "memory": "1Gi"}}}]
+    },
+    "a request, left out": {"containers": [MAIN | {"resources": {"requests": {"cpu": 0.5}}}]},
+    "a variable": {"containers": [MAIN | {"env": [{"name": "MODE", "value": "b"}]}]},
+    "an image": {"containers": [MAIN | {"image": "app:2"}]},
+    "a selector, set to null": {"nodeSelector": None},
+    "another selector key": {"nodeSelector": {"pool": "x"}},
+}
+
+
+@pytest.mark.parametrize("verb", ["apply", "create"])
+def test_a_template_is_merged_as_kubectl_merges_it(plane, tmp_path, verb):
+    def versions(**edit):
+        spec = {"containers": [MAIN], "volumes": VOLUMES, "nodeSelector": {"disk": "ssd"}}
+        return b.pod("t", **spec | edit)
+
+    def named(number, **edit):
+        return workload("Deployment", f"web-{number}", pod=versions(**edit))
+
+    def spec_of(obj):
+        return Expansion(deepcopy(obj), Admission()).workload.replica(0).pod.spec
+
+    def send(verb, objects):
+        listed = save(tmp_path / "objects.json", objects)
+        return orjson.loads(kubectl(plane, verb, "-f", listed, "-o", "json"))["items"]
+
+    plane.create(b.node("a"))
+    kubectl(plane, verb, "-f", save(tmp_path / "first.json", map(named, range(len(EDITS)))))
+    if verb == "apply":  # Someone else's addition, which applying leaves alone.
+        kubectl(plane, "set", "env", "deployments", "--all", "DEBUG=1")
+    before = {obj["metadata"]["name"]: obj["spec"]["template"] for obj in plane.list("Deployment")}
+    inventory = Inventory(Admission())
+    load_snapshot(take_snapshot(plane, tmp_path / "snapshot.json"), inventory.learn)
+    manifests = [named(number, **edit) for number, edit in enumerate(EDITS.values())]
+    for edit, manifest, real in zip(EDITS, manifests, send("apply", manifests), strict=True):
+        name = manifest["metadata"]["name"]
+        live = inventory.workload("Deployment", ("default", name))
+        is_unchanged = real["spec"]["template"] == before[name]
+        assert live.is_unchanged_by(manifest["spec"]) == is_unchanged, edit
+        assert spec_of(manifest | {"spec": live.merged(manifest["spec"])}) == spec_of(real), edit
 
 
 def test_a_list_that_expires_starts_over(plane, proxy, tmp_path, monkeypatch):
