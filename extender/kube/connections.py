@@ -65,7 +65,11 @@ class Connections:
         """The body of a successful reply. Time in the queue counts towards the timeout."""
         try:
             async with asyncio.timeout(call.timeout), self.open(call) as response:
-                return await response.aread()
+                if call.gzip:
+                    return await response.aread()
+                # Going through httpx's decoders would add a tenth to the cost of a Binding.
+                assert isinstance(response.stream, httpx.AsyncByteStream)
+                return b"".join([part async for part in response.stream])
         except TimeoutError as error:
             raise self._unreachable(call, error) from None
 

@@ -71,7 +71,8 @@ WHOLE = {
 async def test_a_reply_may_be_split_anywhere(reply, reused, seed):
     cuts = [0, *sorted(random.Random(seed).sample(range(1, len(reply)), 8 * seed)), len(reply)]
     async with answering(*(reply[a:b] for a, b in pairwise(cuts))) as (connections, sockets):
-        assert [await connections.fetch(Call("GET", "/")) for _ in range(2)] == [b"hello"] * 2
+        for _ in range(2):
+            assert await connections.fetch(Call("GET", "/", gzip=b"gzip" in reply)) == b"hello"
     assert len(sockets) == (1 if reused else 2)
 
 
