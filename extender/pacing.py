@@ -2,17 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
 
+Clock = Callable[[], float]
+"""Seconds that never go back."""
 
-async def paced(items: Iterable[T], *, work: float, rest: float) -> AsyncIterator[T]:
-    """Rest for `rest` seconds whenever the loop over the items has run for `work`."""
-    rest_at = time.monotonic() + work
+
+async def paced(
+    items: Iterable[T], *, work: float, rest: float, clock: Clock = time.monotonic
+) -> AsyncIterator[T]:
+    """Rest `rest` seconds for every `work` seconds in the loop. A slow item earns a longer rest."""
+    started = clock()
     for item in items:
         yield item
-        if time.monotonic() > rest_at:
-            await asyncio.sleep(rest)
-            rest_at = time.monotonic() + work
+        if (worked := clock() - started) > work:
+            await asyncio.sleep(rest * worked / work)
+            started = clock()

@@ -7,10 +7,12 @@ from extender.engine.pipeline import Engine
 from extender.engine.policy import build_policy
 from extender.engine.registry import Registry
 from extender.engine.spec import PolicySpec, RuleChoice
-from extender.feed.kinds import KINDS
+from extender.feed.kinds import GANG_KINDS, KINDS, name_of_kind
 from extender.feed.stores import stores_for
 from extender.kube.pruning import decoder
 from extender.ledger.ledger import Ledger
+from extender.ledger.reservations import Stage
+from extender.model.frozen import EMPTY
 from extender.model.pod import parse_pod
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -150,7 +152,7 @@ def priority_class(value, **fields):
     return thing("scheduling.k8s.io/v1", "PriorityClass", f"p{value}", value=value, **fields)
 
 
-_DECODERS = {name: decoder(kind.fields) for name, kind in KINDS.items()}
+_DECODERS = {name: decoder(kind.fields) for name, kind in {**KINDS, **GANG_KINDS}.items()}
 
 
 def ledger_of(*objects):
@@ -158,7 +160,7 @@ def ledger_of(*objects):
     ledger = Ledger()
     stores = stores_for(ledger)
     for obj in objects:
-        stores[obj["kind"]].load(_DECODERS[obj["kind"]](orjson.dumps(obj)))
+        stores[name_of_kind(obj)].load(_DECODERS[name_of_kind(obj)](orjson.dumps(obj)))
     return ledger
 
 
@@ -203,3 +205,10 @@ def place(engine, pod, nodes=None):
     engine.cluster.set_pod(pod.uid, decision.placed)
     engine.committed(decision.placed)
     return decision.node
+
+
+def reserve(ledger, raw_pod, node, annotations=EMPTY):
+    """Hold room at time 0, in place of any that the pod held."""
+    pod = parse_pod(raw_pod)
+    ledger.release(pod.uid)
+    return ledger.commit([Placement(pod, node, annotations)], Stage.HELD, 0)[0]

@@ -1,12 +1,14 @@
 """A real cluster, behind its API server."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from hashlib import sha256
 
+from extender.engine.decision import Placement
 from extender.kube.client import KubeClient
 from extender.kube.errors import ApiError, KubeError
 from extender.ledger import nominations
-from extender.ledger.ledger import Reservation
 from extender.model.fields import FieldError, Json
 from extender.model.pod import PREEMPTION_REASON, Pod, parse_pod
 from extender.model.receipt import with_receipt
@@ -25,14 +27,14 @@ class ApiBackend:
         except FieldError as error:
             raise KubeError(f"cannot read pod {namespace}/{name}: {error}") from None
 
-    async def bind(self, reservation: Reservation, *, send_by: float, timeout: float) -> None:
-        pod = reservation.pod
+    async def bind(self, placement: Placement, *, send_by: float, timeout: float) -> None:
+        pod = placement.pod
         await self._client.bind(
             pod.namespace,
             pod.name,
             pod.uid,
-            reservation.node,
-            with_receipt(pod.uid, reservation.annotations),
+            placement.node,
+            with_receipt(pod.uid, placement.annotations),
             send_by=send_by,
             timeout=timeout,
         )
@@ -51,51 +53,63 @@ class ApiBackend:
             "message": f"{scheduler}: preempting to accommodate a higher priority pod",
             "lastTransitionTime": _now("seconds"),
         }
-        try:
-            await self._patch(victim, {}, {"conditions": [condition]})
+        await self._patch(victim, {}, {"conditions": [condition]})
+        with _unless_gone():
             await self._client.delete_pod(victim.namespace, victim.name, victim.uid)
-        except ApiError as error:
-            if not is_gone(error):
-                raise
-            return
-        with suppress(KubeError):  # The room is being freed, with or without the event.
-            await self._client.create_event(victim.namespace, _preempted_event(victim, preemptor))
 
     async def wake(self, pod: Pod) -> None:
         await self._patch(pod, {WAKE_ANNOTATION: _now("milliseconds")}, {})
 
+    async def mark_scheduled(self, pod: Pod) -> None:
+        condition = {"type": "PodScheduled", "status": "True", "reason": None, "message": None}
+        await self._patch(pod, {}, {"conditions": [condition]})
+
+    async def announce(self, pod: Pod, reason: str, message: str, related: Pod | None) -> None:
+        # The name is the same at each try, so a lost reply cannot make a second event.
+        suffix = sha256(f"{pod.uid} {reason}".encode()).hexdigest()[:16]
+        scheduler, now = (related or pod).spec.scheduler_name, _now("seconds")
+        event = {
+            "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{suffix}"},
+            "involvedObject": _reference(pod),
+            "related": related and _reference(related),
+            "type": "Normal",
+            "action": "Preempting" if related else "Binding",
+            "reason": reason,
+            "message": message,
+            "source": {"component": scheduler},
+            "reportingComponent": scheduler,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            await self._client.create_event(pod.namespace, event)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+
     async def _patch(self, pod: Pod, annotations: Json, status: Json) -> None:
         # The status subresource takes annotations too, so we need no right to change a pod's spec.
         patch = {"metadata": {"annotations": annotations}, "status": status}
-        await self._client.patch_pod(pod.namespace, pod.name, pod.uid, patch, status=True)
+        with _unless_gone():
+            await self._client.patch_pod(pod.namespace, pod.name, pod.uid, patch, status=True)
 
 
-def is_gone(error: KubeError) -> bool:
-    """Whether a write failed because the pod was deleted, or another now has its name."""
-    if not isinstance(error, ApiError):
-        return False
-    return error.status == 404 or (error.status in (409, 422) and "uid" in str(error).lower())
+@contextmanager
+def _unless_gone() -> Iterator[None]:
+    """It is no failure that the pod was deleted, or that another now has its name."""
+    try:
+        yield
+    except ApiError as error:
+        is_replaced = error.status in (409, 422) and "uid" in str(error).lower()
+        if error.status != 404 and not is_replaced:
+            raise
 
 
 def _now(precision: str) -> str:
     return datetime.now(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
-def _preempted_event(victim: Pod, preemptor: Pod) -> Json:
-    def reference(pod: Pod) -> Json:
-        names = {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
-        return {"apiVersion": "v1", "kind": "Pod", **names}
-
-    return {
-        "metadata": {"generateName": f"{victim.name[:200].rstrip('.-')}-"},
-        "involvedObject": reference(victim),
-        "related": reference(preemptor),
-        "type": "Normal",
-        "action": "Preempting",
-        "reason": "Preempted",
-        "message": f"Preempted by pod {preemptor.uid} on node {victim.node_name}",
-        "source": {"component": preemptor.spec.scheduler_name},
-        "firstTimestamp": _now("seconds"),
-        "lastTimestamp": _now("seconds"),
-        "count": 1,
-    }
+def _reference(pod: Pod) -> Json:
+    names = {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+    return {"apiVersion": "v1", "kind": "Pod", **names}

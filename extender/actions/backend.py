@@ -1,8 +1,8 @@
-"""What the service needs from a cluster, be it a real one or a snapshot."""
+"""What the service asks of a cluster, be it a real one or a snapshot."""
 
 from typing import Protocol
 
-from extender.ledger.ledger import Reservation
+from extender.engine.decision import Placement
 from extender.model.pod import Pod
 
 
@@ -11,11 +11,13 @@ class Failure(Exception):
 
 
 class Backend(Protocol):
-    """Calls that reach the cluster raise KubeError when they fail."""
+    """Each call is one try, and raises KubeError when it fails."""
 
     async def read_pod(self, namespace: str, name: str) -> Pod | None: ...
 
-    async def bind(self, reservation: Reservation, *, send_by: float, timeout: float) -> None: ...
+    async def bind(self, placement: Placement, *, send_by: float, timeout: float) -> None: ...
+
+    # The rest are safe to repeat, and succeed if the pod has gone.
 
     async def nominate(self, pod: Pod, node: str, annotation: str | None) -> None:
         """Publish a nomination, or with no node withdraw it."""
@@ -24,3 +26,9 @@ class Backend(Protocol):
 
     async def wake(self, pod: Pod) -> None:
         """Make the scheduler try a pending pod again."""
+
+    async def mark_scheduled(self, pod: Pod) -> None:
+        """Set a bound pod's PodScheduled condition to true."""
+
+    async def announce(self, pod: Pod, reason: str, message: str, related: Pod | None) -> None:
+        """Record an event, of which a pod has at most one for each reason."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from extender.cache.equivalence import EquivalenceCache, Journal
+from extender.cache.gangs import Gangs
 from extender.cache.multimap import file_under
 from extender.cache.nodes import Nodes
 from extender.cache.nodeset import NodeSet, union
@@ -65,6 +66,7 @@ class Cluster:
         self.controllers: dict[str, Table[Group]] = {
             kind: tables[kind] for kind in ("ReplicationController", "ReplicaSet", "StatefulSet")
         }
+        self.gangs = Gangs(tables)
 
     def set_node(self, name: str, node: Node | None) -> bool:
         """Store a node, or with None remove it. Return whether anything changed."""
@@ -148,6 +150,10 @@ class Cluster:
         for claim in pod.volumes.claims:
             if not claim.ephemeral:
                 file_under(self.claim_users, (pod.namespace, claim.name), pod.uid, sign)
+        if sign > 0:
+            self.gangs.placed.put(pod)
+        else:
+            self.gangs.placed.drop(pod.uid)
         if pod.unreadable:
             self.unreadable_pods = self.unreadable_pods.step(bit, sign)
         self.journal.record(state.index)

@@ -104,6 +104,9 @@ class Nodes:
         self.by_condition: dict[tuple[str, str], NodeSet] = {}
         self.by_image: dict[str, dict[int, NodeSet]] = {}
         """By image name, then by its size on the node."""
+        self.departures = 0
+        """How many nodes have been removed. A removed node's bit may pass to a new node."""
+        self._vacated_at: dict[int, int] = {}
         self.slots: list[NodeState] = []
         self._names: list[str] = []
         self._free_slots: list[int] = []
@@ -126,6 +129,13 @@ class Nodes:
 
     def names(self, nodes: NodeSet) -> list[str]:
         return pick(self._names, nodes)
+
+    def survivors(self, nodes: NodeSet, departures: int) -> NodeSet:
+        """Those nodes of an older set that are still there. It was made at that many departures."""
+        if not nodes or departures == self.departures:
+            return nodes
+        vacated = [index for index, at in self._vacated_at.items() if at > departures]
+        return without(nodes, from_indexes(vacated))
 
     def offer(self, names: list[str]) -> Offer:
         # The scheduler often sends the same list again, and comparing is quicker than hashing.
@@ -190,6 +200,9 @@ class Nodes:
             self.present ^= state.bit
             if self._present_indexes.pop(state.name, None) is None:
                 self._present_indexes[state.name] = state.index
+            else:
+                self.departures += 1
+                self._vacated_at[state.index] = self.departures
 
     def _toggle_indexes(self, state: NodeState) -> None:
         node, bit = state.node, state.bit

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from extender.actions.snapshot_backend import SnapshotBackend
+from extender.cli.logs import configure_logs
 from extender.documents.reading import read_objects
 from extender.engine.policy import build_policy
 from extender.engine.registry import Registry
@@ -24,6 +25,7 @@ from extender.webhook.scheduler import Scheduler
 
 
 async def run_demo() -> None:
+    configure_logs("warning")
     with as_file(files("extender.cli") / "sample-cluster.yaml") as path:
         objects = list(read_objects(path))
     ledger = Ledger()

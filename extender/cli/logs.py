@@ -1,6 +1,7 @@
 """One JSON object a line on standard error, from our code and from libraries alike."""
 
 import logging
+import sys
 
 import orjson
 import structlog
@@ -13,18 +14,16 @@ def configure_logs(level_name: str = "info") -> None:
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
     ]
-    formatter = structlog.stdlib.ProcessorFormatter(
-        foreign_pre_chain=shared,
-        processor=structlog.processors.JSONRenderer(
-            lambda event, **options: orjson.dumps(event, **options).decode()
-        ),
+    as_json = structlog.processors.JSONRenderer(
+        lambda event, **options: orjson.dumps(event, **options).decode()
     )
+    formatter = structlog.stdlib.ProcessorFormatter(foreign_pre_chain=shared, processor=as_json)
     handler = logging.StreamHandler()
     handler.setFormatter(formatter)
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
-    logging.getLogger("extender").setLevel(level)
     structlog.configure(
-        processors=[*shared, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        processors=[*shared, as_json],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda *_: logging.getLogger("extender"),
+        # Not through `logging`, which would triple the cost of the line for each placed pod.
+        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
     )

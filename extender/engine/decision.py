@@ -1,6 +1,6 @@
 """What the engine answers about a pod. Each is a value: making one changes nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from extender.engine.verdict import Verdict
@@ -36,6 +36,19 @@ class Preemption(NamedTuple):
     victims: tuple[Pod, ...]
     """The most important first."""
     budget_violations: int = 0
+
+
+class Plan(NamedTuple):
+    """Placements, each made as if the earlier ones held and the victims had gone."""
+
+    placements: Sequence[Placement]
+    victims: Sequence[Pod] = ()
+    budget_violations: int = 0
+
+    @staticmethod
+    def of(preemption: Preemption) -> "Plan":
+        placement = Placement(preemption.pod, preemption.node)
+        return Plan([placement], preemption.victims, preemption.budget_violations)
 
 
 class Refusal(NamedTuple):

@@ -1,13 +1,13 @@
 """Runs a Policy's rules for one pod: filter, score, and pick."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
-from extender.cache.nodeset import NodeSet, first, without
+from extender.cache.nodeset import NodeSet, union, without
 from extender.cache.numbers import ZERO, NodeNumbers
 from extender.engine.decision import Placement, Refusal, RunnerUp
 from extender.engine.policy import NamedPredicate, Policy, WeightedPriority
@@ -17,6 +17,7 @@ from extender.model.demand import Demand
 from extender.model.frozen import EMPTY, FrozenMap
 from extender.model.pod import Pod
 from extender.rules.contract import Predicate, Rule, RuleError
+from extender.rules.predicates.resources import Resources
 
 T = TypeVar("T")
 
@@ -36,6 +37,9 @@ class Engine:
         self._recent_demands: deque[Demand] = deque(maxlen=RECENT_PODS)
         self._refusing = _overriding(policy, Predicate.refuse)
         self._annotating = _overriding(policy, Predicate.annotate)
+        self._adding_up = [
+            (name, rule) for name, rule in policy.predicates if isinstance(rule, Resources)
+        ]
         self._learning = [
             (each.name, each.rule)
             for rules in (policy.predicates, policy.priorities)
@@ -47,16 +51,19 @@ class Engine:
         for name, rule in self._refusing:
             if reason := self.call(name, nodes, rule.refuse, pod, self.cluster):
                 return Verdict(0, [Rejection(name, reason, nodes)], reason)
-        rejections = []
-        # A pod must fit with a node's nominees, who may come, and without them, as they may not.
-        for bit, nominees in self._nominees(pod, nodes).items():
-            with self.cluster.supposing(added=nominees):
-                verdict = self._check(pod, bit)
-            if not verdict.feasible:
-                rejections += verdict.rejections
-                nodes ^= bit
-        verdict = self._check(pod, nodes)
-        return Verdict(verdict.feasible, verdict.rejections + rejections)
+        feasible, rejections, _ = self._check(pod, nodes)
+        # A pod must fit without a node's nominees, who may not come, and with them, as they may.
+        if held := self._nominees(pod, feasible):
+            crowded = self._crowded_out(pod, held)
+            feasible = without(feasible, union(rejection.nodes for rejection in crowded))
+            rejections += crowded
+            for bit, nominees in held.items():
+                if bit & feasible:
+                    with self.cluster.supposing(added=nominees):
+                        verdict = self._check(pod, bit)
+                    feasible ^= bit ^ verdict.feasible
+                    rejections += verdict.rejections
+        return Verdict(feasible, rejections)
 
     def fits(self, pod: Pod, nodes: NodeSet) -> bool:
         return bool(self.filter(pod, nodes).feasible)
@@ -79,24 +86,46 @@ class Engine:
         )
 
     def decide(self, pod: Pod, nodes: NodeSet) -> Placement | Refusal:
-        """Of the nodes that fit, the pod's nominated one, else the highest-scoring in turn."""
+        """The pod's nominated node if that fits, else the highest-scoring of those that do."""
+        if nominee := self.cluster.nominees.get(pod.uid):
+            verdict = self.filter(pod, nodes & self.cluster.nodes.bit(nominee.node_name))
+            if verdict.feasible:
+                return self.choose(pod, verdict)
         verdict = self.filter(pod, nodes)
         verdict.raise_failures()
         return self.choose(pod, verdict) if verdict.feasible else Refusal(pod, verdict)
 
-    def choose(self, pod: Pod, verdict: Verdict) -> Placement:
-        """The second half of `decide`, for a verdict with feasible nodes."""
+    def choose(self, pod: Pod, verdict: Verdict, node: NodeState | None = None) -> Placement:
+        """The second half of `decide`. Given one of the feasible nodes, it only scores that."""
         nodes, slots = verdict.feasible, self.cluster.nodes.slots
-        if nominee := self.cluster.nominees.get(pod.uid):
-            nodes = nodes & self.cluster.nodes.bit(nominee.node_name) or nodes
-        if nodes.bit_count() == 1:
-            node = slots[first(nodes)]
-            return Placement(pod, node.name, self.annotations(pod, node), verdict)
         contest = self._contest(pod, nodes)
-        node = slots[contest.winner(nodes, self._next_tie)[0]]
-        second, total = contest.winner(nodes ^ node.bit, self._next_tie)
-        scores, runner_up = contest.scores(node.bit), RunnerUp(slots[second].name, total)
+        if not node:
+            nominee = self.cluster.nominees.get(pod.uid)
+            favoured = nodes & self.cluster.nodes.bit(nominee.node_name) if nominee else 0
+            node = slots[contest.winner(favoured or nodes, self._next_tie)[0]]
+        runner_up = None
+        if others := nodes ^ node.bit:
+            index, total = contest.winner(others, self._next_tie)
+            runner_up = RunnerUp(slots[index].name, total)
+        scores = contest.scores(node.bit)
         return Placement(pod, node.name, self.annotations(pod, node), verdict, scores, runner_up)
+
+    def room_for_nominees_too(self, pod: Pod, nodes: NodeSet) -> NodeSet:
+        """The nodes, less those where no evictions could make room beside the nominees."""
+        for name, rule in self._adding_up:
+            for together, group in _with_nominees(pod, self._nominees(pod, nodes)):
+                roomy = self.call(name, group, rule.curable, together, group, self.cluster)
+                nodes = without(nodes, group ^ roomy)
+        return nodes
+
+    def scarce_resources(self, pod: Pod) -> dict[str, int]:
+        """The pod's requests that the rules hold every node to."""
+        return {
+            resource: amount
+            for _, rule in self._adding_up
+            for resource, amount in rule.needs(pod, self.cluster)
+            if resource in pod.requests
+        }
 
     def committed(self, placed: Pod) -> None:
         """A placement was acted on: pass the turn among tied nodes, and tell the rules."""
@@ -106,6 +135,8 @@ class Engine:
 
     def annotations(self, pod: Pod, node: NodeState) -> FrozenMap[str]:
         """What the rules want the pod to carry if it goes to that node."""
+        if not self._annotating:
+            return EMPTY
         chosen: dict[str, str] = {}
         # With the nominees there, so that a rule does not hand out what is being held for them.
         with self.cluster.supposing(added=self._nominees(pod, node.bit).get(node.bit, ())):
@@ -160,13 +191,35 @@ class Engine:
                     feasible = without(feasible, rejected)
         return Verdict(feasible, rejections)
 
+    def _crowded_out(self, pod: Pod, held: dict[NodeSet, list[Pod]]) -> list[Rejection]:
+        """Most nodes with nominees lack the resources, and that shows for many nodes at once."""
+        rejections = []
+        for name, rule in self._adding_up:
+            for together, group in _with_nominees(pod, held):
+                found = self.call(name, group, rule.reject, together, group, self.cluster)
+                rejections += [Rejection(name, why, nodes) for why, nodes in found.items() if nodes]
+        return rejections
+
     def _nominees(self, pod: Pod, nodes: NodeSet) -> dict[NodeSet, list[Pod]]:
         by_node = defaultdict(list)
-        for uid, nominee in self.cluster.nominees.items():
+        for uid, nominee in self.cluster.nominees.items() if nodes else ():
             if uid != pod.uid and nominee.priority >= pod.priority and uid not in self.cluster.pods:
                 by_node[self.cluster.nodes.bit(nominee.node_name) & nodes].append(nominee)
         by_node.pop(0, None)
         return by_node
+
+
+def _with_nominees(pod: Pod, held: dict[NodeSet, list[Pod]]) -> Iterator[tuple[Pod, NodeSet]]:
+    """The pod with the nominees' requests added to its own, for each group of like nodes."""
+    wanted = {resource: amount for resource, amount in pod.requests.items() if amount}
+    groups: dict[tuple[int, ...], NodeSet] = defaultdict(int)
+    for bit, nominees in held.items():
+        amounts = [sum([n.requests.get(resource, 0) for n in nominees]) for resource in wanted]
+        groups[tuple(amounts)] |= bit
+    for more, nodes in groups.items():
+        requests = {name: wanted[name] + amount for name, amount in zip(wanted, more, strict=True)}
+        demand = pod.spec.demand._replace(requests=FrozenMap(requests))
+        yield pod._replace(spec=pod.spec._replace(demand=demand)), nodes
 
 
 def _overriding(policy: Policy, hook: Callable[..., object]) -> list[NamedPredicate]:

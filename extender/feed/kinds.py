@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from extender.engine.policy import Policy
 from extender.feed.shapes import Shape, Some, keep
 from extender.kube.resources import Resource
-from extender.model import devices, groups, storage
+from extender.model import devices, gang, groups, storage
 from extender.model.fields import Json
 from extender.model.meta import Key, parse_identity
 from extender.model.node import parse_node
@@ -27,7 +27,9 @@ class Kind:
 
     @property
     def name(self) -> str:
-        return self.resource.kind
+        """Several projects have a PodGroup, so those are told apart by their API group."""
+        resource = self.resource
+        return f"{resource.kind}.{resource.group}" if resource.optional else resource.kind
 
     def key_of(self, raw: Json) -> Key:
         name, namespace, _ = parse_identity(raw)
@@ -86,7 +88,8 @@ _KINDS = (
         parse_node,
     ),
     Kind(
-        Resource("Pod", "", _V1, "pods", "status.phase!=Succeeded,status.phase!=Failed"),
+        # Pods that succeeded still count toward their gang's minimum.
+        Resource("Pod", "", _V1, "pods", "status.phase!=Failed"),
         keep(
             metadata=_meta(
                 "uid labels creationTimestamp deletionTimestamp",
@@ -237,6 +240,34 @@ _KINDS = (
 )
 KINDS: Mapping[str, Kind] = {kind.name: kind for kind in _KINDS}
 
+
+def _pod_group(
+    group: str, versions: tuple[str, ...], fields: str, parse: Callable[[Json], object]
+) -> Kind:
+    resource = Resource("PodGroup", group, versions, "podgroups", optional=True)
+    return Kind(resource, keep(metadata=_meta(), spec=keep(fields)), parse, namespaced=True)
+
+
+_GANG_KINDS = (
+    _pod_group("scheduling.x-k8s.io", ("v1alpha1",), "minMember", gang.parse_pod_group),
+    _pod_group("scheduling.volcano.sh", ("v1beta1",), "minMember", gang.parse_pod_group),
+    _pod_group(
+        "scheduling.k8s.io",
+        ("v1", "v1beta1", "v1alpha3", "v1alpha2"),
+        "schedulingPolicy schedulingConstraints",
+        gang.parse_native_pod_group,
+    ),
+)
+GANG_KINDS: Mapping[str, Kind] = {kind.name: kind for kind in _GANG_KINDS}
+"""A cluster may have any of them, or none."""
+
+
+def name_of_kind(obj: Json) -> str:
+    """The object's key in KINDS or GANG_KINDS, if it has one."""
+    qualified = f"{obj['kind']}.{str(obj.get('apiVersion', '')).rpartition('/')[0]}"
+    return qualified if qualified in GANG_KINDS else str(obj["kind"])
+
+
 # Whatever the rules are, preemption reads budgets, and reservations read claims and device classes.
 _ALWAYS_READ = frozenset(
     ["Node", "Pod", "PodDisruptionBudget", "PersistentVolumeClaim", "DeviceClass"]
@@ -245,4 +276,4 @@ _ALWAYS_READ = frozenset(
 
 def kinds_for(policy: Policy) -> list[Kind]:
     """The kinds to list and watch for these rules."""
-    return [KINDS[name] for name in sorted(_ALWAYS_READ | policy.kinds)]
+    return [*(KINDS[name] for name in sorted(_ALWAYS_READ | policy.kinds)), *_GANG_KINDS]

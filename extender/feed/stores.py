@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import structlog
 
-from extender.feed.kinds import KINDS, Kind
+from extender.feed.kinds import GANG_KINDS, KINDS, Kind
 from extender.ledger.ledger import Ledger
 from extender.model.fields import FieldError, Json, nested, text
 from extender.model.meta import Key, parse_identity
@@ -139,4 +139,4 @@ def store_for(ledger: Ledger, kind: Kind) -> KindStore[Any]:
 
 def stores_for(ledger: Ledger) -> dict[str, KindStore[Any]]:
     """A store for every built-in kind."""
-    return {name: store_for(ledger, kind) for name, kind in KINDS.items()}
+    return {name: store_for(ledger, kind) for name, kind in {**KINDS, **GANG_KINDS}.items()}

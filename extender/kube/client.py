@@ -1,7 +1,6 @@
 """The calls that we make to the API server."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
@@ -17,7 +16,8 @@ from extender.kube.errors import ApiError, KubeError
 from extender.kube.pruning import UNDECODABLE, Decode, Fields, decoder
 from extender.kube.resources import Json, Resource
 
-CALLS_AT_ONCE = 8  # more in flight cost more CPU each, and finish no sooner
+READS_AT_ONCE = 8
+WRITES_AT_ONCE = 48  # above all the writer's lanes together
 STREAMS_AT_ONCE = 64  # above one list or watch for every kind
 # Splitting a page blocks the event loop, but each page costs etcd a count of all that is left.
 PAGE_BYTES = 4 << 20
@@ -55,8 +55,8 @@ class KubeClient:
     def __init__(self, credentials: Credentials) -> None:
         self.server = credentials.server
         # Apart, so that a bind never queues behind a read, nor a read behind a watch.
-        self._writes = Connections(credentials, CALLS_AT_ONCE)
-        self._reads = Connections(credentials, CALLS_AT_ONCE)
+        self._writes = Connections(credentials, WRITES_AT_ONCE)
+        self._reads = Connections(credentials, READS_AT_ONCE)
         self._streams = Connections(credentials, STREAMS_AT_ONCE)
 
     async def __aenter__(self) -> Self:
@@ -124,21 +124,8 @@ class KubeClient:
             "target": {"kind": "Node", "name": node},
         }
         path, body = f"{_pod_path(namespace, name)}/binding", orjson.dumps(binding)
-        deadline = time.monotonic() + timeout
-        send_by = min(send_by, deadline)
-        while True:
-            target = f"{path}?timeout={max(1, round(timeout * 1000))}ms"
-            try:
-                await self._writes.fetch(
-                    Call("POST", target, body=body, timeout=timeout, send_by=send_by)
-                )
-                return
-            except ApiError as error:
-                wait = error.retry_after or 0.1
-                if error.status != 429 or time.monotonic() + wait >= send_by:
-                    raise
-            await asyncio.sleep(wait)
-            timeout = deadline - time.monotonic()
+        target = f"{path}?timeout={round(timeout * 1000)}ms"
+        await self._writes.fetch(Call("POST", target, body=body, timeout=timeout, send_by=send_by))
 
     async def patch_pod(
         self, namespace: str, name: str, uid: str, patch: Json, *, status: bool = False
@@ -188,6 +175,8 @@ class KubeClient:
                 content = await self._fetch_page(resource, version, {"limit": FIRST_PAGE_ITEMS})
                 break
             except ApiError as error:
+                if error.status == 403 and resource.optional:
+                    return
                 # Every server has the core kinds: "no pods" must never come from a wrong address.
                 if error.status != 404 or not resource.group:
                     raise

@@ -13,6 +13,7 @@ class Resource:
     versions: tuple[str, ...]  # in order of preference
     plural: str
     field_selector: str | None = None
+    optional: bool = False  # without the right to list it, it counts as empty
 
     def api_version(self, version: str) -> str:
         return f"{self.group}/{version}" if self.group else version

@@ -90,6 +90,7 @@ class Watcher:
         self._yield_at = 0.0
         self._current_as_of = 0.0  # the start of the last list or watch that ran to its end
         self._needs_proof = False
+        self._proven_position: str | None = None
         self._watch_started = 0.0
         self._watch_limit: asyncio.Timeout | None = None  # set while a long watch can be cut short
 
@@ -114,7 +115,7 @@ class Watcher:
         if not self._version:
             return
         wanted = await self._client.last_change(self.resource, self._version)
-        while self._current_as_of < called and not _has_reached(self._position, wanted):
+        while self._current_as_of < called and not self._has_reached(wanted):
             if time.monotonic() > called + CATCH_UP_LIMIT:
                 raise KubeError(f"the watch of {self.resource.plural} is too far behind")
             # The server's position also moves without events. Then only a watch's end is proof.
@@ -123,6 +124,12 @@ class Watcher:
                 self._watch_limit.reschedule(0)
                 self._watch_limit = None
             await asyncio.sleep(CATCH_UP_POLL)
+        self._proven_position = wanted
+
+    def _has_reached(self, wanted: str) -> bool:
+        if self._position.isdecimal() and wanted.isdecimal() and int(self._position) >= int(wanted):
+            return True
+        return wanted == self._proven_position
 
     async def _list(self) -> None:
         self._position, position, version = "", "", ""
@@ -143,7 +150,7 @@ class Watcher:
         if version and self.synced:
             self.relists += 1
         if not version and (self._version or not self.synced):
-            self._log.info("the API server lacks this kind, so it counts as empty")
+            self._log.info("the API server lacks or withholds this kind, so it counts as empty")
         self._position, self._version = position, version
         self._missed_event = self._in_doubt = False
         self.synced, self._current_as_of = True, started
@@ -245,10 +252,6 @@ class Watcher:
         if time.monotonic() >= self._yield_at:
             await asyncio.sleep(0)
             self._yield_at = time.monotonic() + WORK_SECONDS
-
-
-def _has_reached(position: str, wanted: str) -> bool:
-    return position.isdecimal() and wanted.isdecimal() and int(position) >= int(wanted)
 
 
 def _event_fields(fields: Fields) -> Fields:

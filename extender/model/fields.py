@@ -12,6 +12,9 @@ from extender.model.frozen import EMPTY, FrozenMap
 Json = dict[str, Any]
 T = TypeVar("T")
 
+# Replicas share their small maps. The cache outlives them, so it must not hold large ones.
+MAX_SHARED_MAP_CHARACTERS = 2048
+
 _PLAIN_KEY = re.compile(r"[\w-]+")
 _JSON_TYPES = {
     dict: "an object",
@@ -116,6 +119,8 @@ def text_map(parent: Json, key: str, *, without: str = "") -> FrozenMap[str]:
             raise wrong_type(str, value, key, name)
         if name != without:
             pairs.append((name, value or ""))
+    if sum([len(name) + len(value) for name, value in pairs]) > MAX_SHARED_MAP_CHARACTERS:
+        return FrozenMap(pairs)
     return _shared_map(tuple(pairs)) if pairs else EMPTY
 
 

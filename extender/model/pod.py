@@ -69,6 +69,7 @@ class Pod(NamedTuple):
     nominated_node: str = ""
     started: float = NOT_STARTED
     finished: bool = False
+    succeeded: bool = False
     preempted: bool = False
     """A scheduler has marked it as a victim."""
     marked_unschedulable: bool = False
@@ -107,6 +108,7 @@ class _Status(NamedTuple):
     nominated_node: str
     started: float
     finished: bool
+    succeeded: bool
     preempted: bool
     marked_unschedulable: bool
 
@@ -201,6 +203,7 @@ def _status(raw: Json) -> _Status:
         nominated_node=text(raw, "nominatedNodeName"),
         started=NOT_STARTED if started is None else started,
         finished=text(raw, "phase") in ("Succeeded", "Failed"),
+        succeeded=text(raw, "phase") == "Succeeded",
         preempted=("DisruptionTarget", "True", PREEMPTION_REASON) in conditions,
         marked_unschedulable=not _FAILED_ATTEMPTS.isdisjoint(conditions),
     )

@@ -46,7 +46,9 @@ class Predicate(Rule, ABC):
         """Of nodes that it rejected, all on which evicting lower-priority pods might help."""
         return 0
 
-    def eviction_floor(self, pod: Pod, node: NodeState, evictable: Sequence[Pod]) -> EvictionFloor:
+    def eviction_floor(
+        self, pod: Pod, node: NodeState, evictable: Sequence[Pod], cluster: Cluster
+    ) -> EvictionFloor:
         """`evictable` has the least important first. A depth past its end means: not enough."""
         return EvictionFloor()
 

@@ -42,6 +42,14 @@ class Metrics:
         self.evictions = self._counter("evictions", "Victims that the extender deleted.")
         self.wakeups = self._counter("wakeups", "Pods that the extender had the scheduler retry.")
         self.expired = self._counter("reservations_expired", "Reservations that no bind claimed.")
+        self.placed_ahead = self._counter(
+            "placed_ahead", "Pods that the extender bound before the scheduler asked."
+        )
+        self.repairs = self._counter(
+            "conditions_repaired", "False PodScheduled conditions set true."
+        )
+        self.dropped_events = self._counter("events_dropped", "Events that could not be written.")
+        self.gangs_started = self._counter("gangs_started", "Gangs that were given room.")
         # A plain dict, read at scrape time: a Counter's lock would cost more than most rules.
         self.rule_seconds: dict[str, float] = defaultdict(float)
 

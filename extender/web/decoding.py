@@ -5,13 +5,12 @@ from typing import TypeVar
 import orjson
 from pydantic import ValidationError
 
-from extender.actions.binder import BindCall
 from extender.model.fields import FieldError, Json, each, nested
 from extender.model.meta import parse_identity
 from extender.model.node import parse_node
 from extender.model.pod import Pod, parse_pod
 from extender.web import wire
-from extender.webhook.scheduler import Call
+from extender.webhook.calls import BindCall, Call
 
 M = TypeVar("M", bound=wire.Message)
 

@@ -15,7 +15,7 @@ from extender.model.pod import Pod
 from extender.pacing import paced
 from extender.rules.contract import RuleError
 from extender.web.status_map import HeatMap
-from extender.webhook.scheduler import Mode, Scheduler
+from extender.webhook.scheduler import Scheduler
 from extender.whatif.explanation import Explainer
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ def add_status_page(app: FastAPI, scheduler: Scheduler) -> None:
             nodes, heat_map = ledger.cluster.nodes, HeatMap()
             async for node in _paced(nodes.states(nodes.present)):
                 heat_map.add(node)
-            decisions = list(scheduler.history.decisions)
+            decisions = sorted(chain(*scheduler.history.latest.values()), key=lambda e: e.at)
             return await render(
                 "status.html",
                 ledger=ledger,
@@ -75,13 +75,12 @@ def add_status_page(app: FastAPI, scheduler: Scheduler) -> None:
     @app.get("/explain", include_in_schema=False)
     async def explain(uid: str = "") -> Response:
         async with one_reader:
-            refusal = scheduler.waker.refusals.get(uid)
             pod = ledger.cluster.pods.get(uid) or ledger.pending.get(uid)
-            if not (pod := pod or (refusal.pod if refusal else None)):
+            if not pod:
                 return await render("problem.html", 404, problem="That pod is no longer there.")
             if reason := scheduler.feed.unready_reason():
                 return await render("problem.html", 503, problem=reason)
-            explainer = Explainer(ledger.cluster, scheduler.engines[Mode.ADVISE].policy, pod)
+            explainer = Explainer(ledger.cluster, scheduler.policy, pod)
             try:
                 async for _ in _paced(explainer.steps()):
                     pass
@@ -91,12 +90,11 @@ def add_status_page(app: FastAPI, scheduler: Scheduler) -> None:
 
 
 def _pending(scheduler: Scheduler) -> list[Pod]:
-    """Those that we refused come first. Our watch may not have shown them yet."""
-    ledger = scheduler.ledger
-    refusals = islice(reversed(scheduler.waker.refusals.values()), 10 * PENDING_SHOWN)
-    refused = (refusal.pod for refusal in refusals if refusal.pod.uid not in ledger.cluster.pods)
-    pods = chain(refused, islice(ledger.pending.values(), PENDING_SHOWN))
-    return list({pod.uid: pod for pod in pods}.values())[:PENDING_SHOWN]
+    """Those that we refused come first."""
+    pending = scheduler.ledger.pending
+    refused = islice(reversed(scheduler.waiters.by_uid), 10 * PENDING_SHOWN)
+    uids = dict.fromkeys(chain(refused, islice(pending, PENDING_SHOWN)))
+    return [pending[uid] for uid in uids if uid in pending][:PENDING_SHOWN]
 
 
 async def _paced(items: Iterable[T]) -> AsyncIterator[T]:

@@ -13,15 +13,28 @@ from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
 
 from extender.actions.backend import Failure
+from extender.actions.callers import Mode
 from extender.model.fields import FieldError
 from extender.web import wire
 from extender.web.decoding import BadBody, decode_bind, decode_call, decode_preemption
 from extender.web.openapi import describe
 from extender.web.replies import error_response, json_response
-from extender.webhook.scheduler import Filtered, Mode, Scheduler
+from extender.webhook.calls import Filtered
+from extender.webhook.scheduler import Scheduler
+
+
+class Prefix(NamedTuple):
+    path: str
+    mode: Mode
+    ahead: bool = False
+
 
 # Routes are tried in order, and decide mode has the least time to spare.
-PREFIXES = {Mode.DECIDE: "/decide", Mode.ADVISE: ""}
+PREFIXES = (
+    Prefix("/ahead", Mode.DECIDE, ahead=True),
+    Prefix("/decide", Mode.DECIDE),
+    Prefix("", Mode.ADVISE),
+)
 OUTCOMES = ("ok", "unschedulable", "error", "malformed")
 
 
@@ -31,14 +44,14 @@ class Reply(NamedTuple):
     status: int = 200
 
 
-Verb = Callable[[Scheduler, Mode, bytes], Awaitable[Reply]]
+Verb = Callable[[Scheduler, Prefix, bytes], Awaitable[Reply]]
 
 
-async def _filter(scheduler: Scheduler, mode: Mode, body: bytes) -> Reply:
+async def _filter(scheduler: Scheduler, prefix: Prefix, body: bytes) -> Reply:
     """Advise: every node that fits. Decide: the best one, which is reserved for the pod."""
     call, sent_nodes = decode_call(body)
     try:
-        filtered, error = await scheduler.filter(call, mode), ""
+        filtered, error = await scheduler.filter(call, prefix.mode, ahead=prefix.ahead), ""
     except Failure as failure:
         filtered, error = Filtered([]), str(failure)
     nodes = None
@@ -56,29 +69,29 @@ async def _filter(scheduler: Scheduler, mode: Mode, body: bytes) -> Reply:
     return Reply(content, "error" if error else "ok" if filtered.names else "unschedulable")
 
 
-async def _bind(scheduler: Scheduler, mode: Mode, body: bytes) -> Reply:
+async def _bind(scheduler: Scheduler, prefix: Prefix, body: bytes) -> Reply:
     """Check that the pod still fits the node, reserve its room, and write the Binding."""
     try:
-        await scheduler.bind(decode_bind(body), mode)
+        await scheduler.bind(decode_bind(body), prefix.mode)
     except Failure as failure:
         return Reply({"Error": str(failure)}, "error")
     return Reply({"Error": ""})
 
 
-async def _prioritize(scheduler: Scheduler, mode: Mode, body: bytes) -> Reply:
+async def _prioritize(scheduler: Scheduler, prefix: Prefix, body: bytes) -> Reply:
     """Scores from 0 to 10. This reply has no place for an error, so a failure is HTTP 503."""
     call, _ = decode_call(body)
     try:
-        graded = zip(call.names, scheduler.prioritize(call, mode), strict=True)
+        graded = zip(call.names, scheduler.prioritize(call), strict=True)
     except Failure as failure:
         return Reply({"Error": str(failure)}, "error", 503)
     return Reply([{"Host": name, "Score": grade} for name, grade in graded])
 
 
-async def _preempt(scheduler: Scheduler, mode: Mode, body: bytes) -> Reply:
+async def _preempt(scheduler: Scheduler, prefix: Prefix, body: bytes) -> Reply:
     """Drop the nodes where the pod would still not fit, and add the victims that it needs."""
     try:
-        accepted = scheduler.preempt(*decode_preemption(body))
+        accepted = await scheduler.preempt(*decode_preemption(body))
     except Failure as failure:
         return Reply({"NodeNameToMetaVictims": {}, "Error": str(failure)}, "error")
     victims = {
@@ -102,30 +115,30 @@ class _DirectRoute(APIRoute):
 
 
 def add_verbs(app: FastAPI, scheduler: Scheduler) -> None:
-    for mode, prefix in PREFIXES.items():
+    for prefix in PREFIXES:
         for name, (verb, request, reply) in _VERBS.items():
             app.router.add_api_route(
-                f"{prefix}/{name}",
-                _endpoint(scheduler, mode, name, verb),
+                f"{prefix.path}/{name}",
+                _endpoint(scheduler, prefix, name, verb),
                 methods=["POST"],
                 route_class_override=_DirectRoute,
                 name=name,
                 description=verb.__doc__,
-                **describe(mode, request, reply),
+                **describe(prefix.path.lstrip("/") or prefix.mode, request, reply),
             )
 
 
 def _endpoint(
-    scheduler: Scheduler, mode: Mode, name: str, verb: Verb
+    scheduler: Scheduler, prefix: Prefix, name: str, verb: Verb
 ) -> Callable[[Request], Awaitable[Response]]:
-    seconds = scheduler.metrics.request_seconds.labels(name, mode)
-    counters = {key: scheduler.metrics.requests.labels(name, mode, key) for key in OUTCOMES}
+    seconds = scheduler.metrics.request_seconds.labels(name, prefix.mode)
+    counters = {key: scheduler.metrics.requests.labels(name, prefix.mode, key) for key in OUTCOMES}
 
     async def endpoint(request: Request) -> Response:
         body = await request.body()
         started = perf_counter()
         try:
-            content, outcome, status = await verb(scheduler, mode, body)
+            content, outcome, status = await verb(scheduler, prefix, body)
             response = json_response(content, status)
         except (BadBody, FieldError) as error:
             status = error.status if isinstance(error, BadBody) else 422

@@ -1,77 +1,62 @@
-"""Brings back a pod that we refused once it would fit, if the scheduler does not by itself.
+"""Brings back a refused pod once it would fit, if the scheduler does not by itself.
 
 The scheduler retries on its own watch, which can be ahead of ours, and it cannot see a reservation
-end. Either would leave the pod to its five-minute sweep.
+end or a rule change. Either would leave the pod to its five-minute sweep.
 """
 
 import asyncio
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
 
 import structlog
 
-from extender.actions.api_backend import is_gone
-from extender.actions.backend import Backend
-from extender.cache.nodeset import NodeSet, without
-from extender.feed.feed import Feed
+from extender.actions.callers import Mode
+from extender.actions.context import Context
+from extender.actions.writer import Lane
 from extender.kube.errors import KubeError
-from extender.ledger.ledger import Ledger
+from extender.ledger.reservations import Stage
+from extender.model.gang import gang_of, has_our_marks
 from extender.model.pod import Pod
 from extender.pacing import paced
+from extender.rules.claims import needs_scheduler
 from extender.rules.contract import RuleError
-from extender.telemetry.metrics import Metrics
+from extender.webhook.placer import Placer
+from extender.webhook.preemptor import Preemptor
+from extender.webhook.waiters import Waiter, Waiters
 
 # All in seconds.
 ROUND = 0.25
 GRACE = 1.0  # For the scheduler to retry by itself. It doubles with each wake-up of the same pod.
 MAX_GRACE = 16.0
+STANDBY_GRACE = 10.0  # If no scheduler calls us, the working replica may be about to wake it.
 BETWEEN_WAKES = 0.02
 # Re-checking many pods takes at most a tenth of the event loop.
 WORK_SLICE, REST = 0.002, 0.018
+REST_IN_A_SEARCH = 0.045
 # How long a pod that our watch has never shown is kept in mind.
 UNSEEN_FOR = 60.0
 
-MAX_PODS = 100_000
-MAX_FAILURES = 10
-
 log = structlog.get_logger()
 
-Prospect = Callable[[Pod, NodeSet], bool | None]
-"""Whether a retry would get the pod somewhere on these nodes. None means: ask again later."""
 
+class Prospect(Enum):
+    """Whether a retry would get the pod somewhere."""
 
-@dataclass(slots=True, eq=False)
-class Refusal:
-    pod: Pod
-    withheld: NodeSet
-    """The nodes that the scheduler did not offer. Nodes that we learn of later are not in it."""
-    prospect: Prospect
-    refused_at: float
-    wakes: int
-    open: bool = True
-    checked_version: int = -1
-    wake_at: float | None = None
-    failures: int = 0
+    YES = auto()
+    NO = auto()
+    ASK_AGAIN = auto()
 
 
 class Waker:
-    def __init__(self, ledger: Ledger, feed: Feed, backend: Backend, metrics: Metrics) -> None:
-        self._ledger = ledger
-        self._feed = feed
-        self._backend = backend
-        self._metrics = metrics
-        self.refusals: dict[str, Refusal] = {}
-
-    def refused(self, pod: Pod, withheld: NodeSet, prospect: Prospect) -> None:
-        earlier = self.refusals.get(pod.uid)
-        if earlier or len(self.refusals) < MAX_PODS:
-            wakes = earlier.wakes if earlier else 0
-            self.refusals[pod.uid] = Refusal(pod, withheld, prospect, time.monotonic(), wakes)
-
-    def came_back(self, uid: str) -> None:
-        if refusal := self.refusals.get(uid):
-            refusal.open = False
+    def __init__(
+        self, context: Context, waiters: Waiters, placer: Placer, preemptor: Preemptor
+    ) -> None:
+        self._context = context
+        self._ledger = context.ledger
+        self._waiters = waiters
+        self._placer = placer
+        self._preemptor = preemptor
+        self._next_wake_at = 0.0
 
     async def run(self) -> None:
         while True:
@@ -79,47 +64,86 @@ class Waker:
             await self.make_round()
 
     async def make_round(self) -> None:
-        async for uid in paced(list(self.refusals), work=WORK_SLICE, rest=REST):
-            if self._feed.unready_reason():
-                return
-            refusal = self.refusals[uid]
-            if uid in self._ledger.pending:
-                if refusal.open and self._is_due(refusal):
-                    await self._wake(refusal)
-            elif self._ledger.bound(uid) or time.monotonic() > refusal.refused_at + UNSEEN_FOR:
-                del self.refusals[uid]
+        context, waiters = self._context, self._waiters.by_uid
+        uids = [*self._ledger.pending, *(waiters.keys() - self._ledger.pending.keys())]
+        async for uid in paced(uids, work=WORK_SLICE, rest=REST, clock=context.clock):
+            pod, waiter = self._ledger.pending.get(uid), waiters.get(uid)
+            if pod and waiter:
+                await self._check(pod, waiter)
+            elif pod and pod.marked_unschedulable:
+                if context.callers.serves(pod.spec.scheduler_name):
+                    self._waiters.inherit(pod)
+            elif waiter and (
+                self._ledger.bound(uid) or context.clock() > waiter.refused_at + UNSEEN_FOR
+            ):
+                del waiters[uid]
+        self._placer.forget_gangs_that_left()
 
-    def _is_due(self, refusal: Refusal) -> bool:
-        now = time.monotonic()
-        if refusal.wake_at is None:
-            if refusal.checked_version != self._ledger.version and self._has_prospects(refusal):
-                refusal.wake_at = now + min(GRACE * 2 ** min(refusal.wakes, 8), MAX_GRACE)
-            return False
-        if now < refusal.wake_at:
-            return False
-        refusal.wake_at = None
-        return self._has_prospects(refusal)
+    async def _check(self, pod: Pod, waiter: Waiter) -> None:
+        """A pod is woken if it has prospects both before and after its grace."""
+        context, version = self._context, self._ledger.version
+        if waiter.wake_at is None:
+            is_due = waiter.checked_version != version and (waiter.open or waiter.inherited)
+        else:
+            is_due = context.clock() >= waiter.wake_at
+        if not is_due or context.feed.unready_reason():
+            return
+        prospect = await self._prospect(pod, waiter)
+        waiter.checked_version = -1 if prospect is Prospect.ASK_AGAIN else version
+        has_waited, waiter.wake_at = waiter.wake_at is not None, None
+        if prospect is Prospect.NO and waiter.inherited:
+            # Its attempts may go to another replica, so it is woken each time that it fits anew.
+            waiter.open = True
+        elif prospect is Prospect.YES and waiter.open:
+            if has_waited:
+                self._wake(pod, waiter)
+            else:
+                waiter.wake_at = context.clock() + self._grace(pod, waiter)
 
-    def _has_prospects(self, refusal: Refusal) -> bool:
-        cluster = self._ledger.cluster
-        pod = self._ledger.pending[refusal.pod.uid]
-        if pod.uid in cluster.pods or pod.terminating:
-            return False
+    def _grace(self, pod: Pod, waiter: Waiter) -> float:
+        if waiter.inherited and not self._context.callers.active_mode(pod.spec.scheduler_name):
+            return STANDBY_GRACE
+        return min(GRACE * 2.0 ** min(waiter.wakes, 8), MAX_GRACE)
+
+    async def _prospect(self, pod: Pod, waiter: Waiter) -> Prospect:
+        context = self._context
+        if pod.terminating or pod.spec.gated or not context.callers.serves(pod.spec.scheduler_name):
+            return Prospect.NO
+        if reservation := self._ledger.reservations.get(pod.uid):
+            return Prospect.YES if reservation.stage is Stage.AWAITED else Prospect.ASK_AGAIN
+        nodes = self._waiters.nodes_for(pod.uid)
         try:
-            answer = refusal.prospect(pod, without(cluster.nodes.present, refusal.withheld))
+            if waiter.mode is Mode.ADVISE:
+                fits = not has_our_marks(pod) and context.engine.fits(pod, nodes)
+            elif waiter.inherited and gang_of(pod) and needs_scheduler(pod, context.cluster):
+                fits = True  # Its gang needs the scheduler to tell us which nodes would do.
+            else:
+                fits = self._placer.could_place(pod, nodes)
+            if fits or not waiter.may_preempt:
+                return Prospect.YES if fits else Prospect.NO
+            if self._placer.is_resting(pod) or self._preemptor.is_resting(pod):
+                return Prospect.ASK_AGAIN
+            if self._ledger.nominations.is_waiting(pod.uid):
+                return Prospect.NO
+            victims = await self._preemptor.find_victims(pod, nodes, REST_IN_A_SEARCH)
+            return Prospect.YES if victims else Prospect.NO
         except RuleError:
-            answer = False
-        refusal.checked_version = self._ledger.version if answer is False else -1
-        return bool(answer)
+            return Prospect.NO
 
-    async def _wake(self, refusal: Refusal) -> None:
-        refusal.wakes += 1
-        refusal.open = False
+    def _wake(self, pod: Pod, waiter: Waiter) -> None:
+        waiter.wakes += 1
+        waiter.open = False
+        self._next_wake_at = max(self._next_wake_at + BETWEEN_WAKES, self._context.clock())
+        self._context.writer.start(self._write(pod, waiter, self._next_wake_at))
+
+    async def _write(self, pod: Pod, waiter: Waiter, at: float) -> None:
+        context = self._context
+        await asyncio.sleep(max(0, at - context.clock()))
+        if self._waiters.by_uid.get(pod.uid) is not waiter or pod.uid not in self._ledger.pending:
+            return  # It came back while it waited for its turn.
         try:
-            await self._backend.wake(refusal.pod)
-            self._metrics.wakeups.inc()
+            await context.writer.write(Lane.WAKE, partial(context.backend.wake, pod))
+            context.metrics.wakeups.inc()
         except KubeError as error:
-            refusal.failures += 1
-            refusal.open = not is_gone(error) and refusal.failures < MAX_FAILURES
-            log.warning("cannot wake a pod", pod=refusal.pod.full_name, error=str(error))
-        await asyncio.sleep(BETWEEN_WAKES)
+            waiter.open, waiter.checked_version = True, -1
+            log.warning("cannot wake a pod", pod=pod.full_name, error=str(error))

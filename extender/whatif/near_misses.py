@@ -13,8 +13,8 @@ from extender.cache.nodes import NodeState
 from extender.cache.numbers import ZERO
 from extender.engine.pipeline import Engine
 from extender.engine.policy import Policy
-from extender.engine.preemption import select_victims
 from extender.engine.verdict import Rejection
+from extender.engine.victims import select_victims
 from extender.model.node import POD_SLOTS
 from extender.model.pod import MAX_PRIORITY, Pod
 from extender.model.selector import equal_to

@@ -180,7 +180,7 @@ class History:
                 self.reserved.pop(key, None)
             else:
                 self.reserved[key] = self.rng.choice(self.world.node_names)
-                self.ledger.reserve(pod, self.reserved[key], deadline=1)
+                b.reserve(self.ledger, self.objects[key], self.reserved[key])
 
     def miss_events_and_relist(self):
         for _ in range(6):
@@ -203,7 +203,7 @@ class History:
     def afresh(self):
         ledger = b.ledger_of(*self.objects.values())
         for key, node in self.reserved.items():
-            ledger.reserve(parse_pod(self.objects[key]), node, deadline=1)
+            b.reserve(ledger, self.objects[key], node)
         return ledger
 
 
@@ -226,7 +226,7 @@ def populated(value, depth=0):
     """Every non-empty dict or set that the cache holds, by path."""
     fields = getattr(value, "__dict__", {}) if depth < 4 else {}
     for name, field in fields.items():
-        if isinstance(field, dict | set) and field and name not in ("tables", "controllers"):
+        if isinstance(field, dict | set) and field and name not in ("tables", "_tables", "controllers"):
             yield name
         yield from (f"{name}.{path}" for path in populated(field, depth + 1))
 
@@ -254,5 +254,6 @@ def test_the_cache_and_its_verdicts_equal_those_built_afresh(seed, monkeypatch):
     for key in list(history.objects):
         history.remove(key)
     remembered = ("equivalence._entries", "pod_counts._counts", "pod_counts._queries")
+    remembered += ("nodes._vacated_at",)  # one entry a slot
     leaks = [path for path in populated(history.ledger) if not any(r in path for r in remembered)]
     assert leaks == []

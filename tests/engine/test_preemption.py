@@ -2,8 +2,9 @@ import random
 
 import pytest
 
-from extender.engine.preemption import amend, best_candidate, cost_of, select_victims
+from extender.engine.preemption import best_candidate, cost_of
 from extender.engine.registry import Registration, Registry
+from extender.engine.victims import amend, select_victims
 from extender.model.pod import parse_pod
 from extender.rules.contract import Predicate, RuleError
 from extender.rules.predicates.resources import Resources
@@ -147,7 +148,8 @@ def test_a_large_pod_of_higher_priority_does_not_lower_a_floor():
     small = [held(f"a{number}", 1, 1) for number in range(3)]
     engine = b.engine_of(b.node("a", cpu=6), *small, held("a3", 2, 3))
     evictable = list(engine.cluster.pods.values())
-    assert Resources().eviction_floor(urgent(3), engine.cluster.nodes.get("a"), evictable) == (3, 3)
+    node = engine.cluster.nodes.get("a")
+    assert Resources().eviction_floor(urgent(3), node, evictable, engine.cluster) == (3, 3)
 
 
 def test_the_cache_is_restored_when_a_rule_raises():

@@ -1,6 +1,11 @@
+import sys
+
+import pytest
+
 from extender.cache.selector_index import SelectorIndex
+from extender.engine.decision import Placement
 from extender.feed.stores import stores_for
-from extender.ledger.ledger import Stage
+from extender.ledger.reservations import Stage
 from extender.model.frozen import FrozenMap
 from extender.model.pod import parse_pod
 from extender.model.selector import equal_to
@@ -43,39 +48,40 @@ def test_an_update_that_no_rule_reads_changes_nothing():
 
 def test_a_reserved_pod_that_gets_an_annotation_stays_reserved_once():
     ledger = b.ledger_of(b.node("n"))
-    reservation = ledger.reserve(parse_pod(b.pod("web", cpu=1)), "n", 30, FrozenMap(card="0"))
+    reservation = b.reserve(ledger, b.pod("web", cpu=1), "n", FrozenMap(card="0"))
     ledger.observe_pod(parse_pod(b.pod("web", cpu=1, meta={"annotations": {"note": "x"}})))
     assert used(ledger) == 1000
     assert ledger.cluster.pods["default/web"].annotations == {"note": "x", "card": "0"}
-    assert reservation.disturbed, "a user's rule may read the annotation, so bind must check again"
+    assert ledger.needs_checking(reservation), "a user's rule may read the annotation"
 
 
 def test_time_frees_a_reservation_unless_a_binding_was_sent():
     ledger = b.ledger_of(b.node("n"))
-    ledger.reserve(parse_pod(b.pod("held", cpu=1)), "n", deadline=30)
-    sent = ledger.reserve(parse_pod(b.pod("sent", cpu=2)), "n", deadline=30)
-    sent.stage = Stage.IN_DOUBT
+    b.reserve(ledger, b.pod("held", cpu=1), "n")
+    sent = b.reserve(ledger, b.pod("sent", cpu=2), "n")
+    ledger.advance(sent, Stage.WRITING, 0)
+    ledger.advance(sent, Stage.IN_DOUBT, 18)
     assert (ledger.expire(29), used(ledger)) == ([], 3000)
     assert (ledger.expire(30), used(ledger)) == ([sent], 2000)
 
 
 def test_only_what_others_do_to_a_node_disturbs_its_reservations():
     ledger = b.ledger_of(b.node("n"), b.node("elsewhere"))
-    first = ledger.reserve(parse_pod(b.pod("first", cpu=1)), "n", 30)
-    ledger.reserve(parse_pod(b.pod("second", cpu=1)), "n", 30)
+    first = b.reserve(ledger, b.pod("first", cpu=1), "n")
+    b.reserve(ledger, b.pod("second", cpu=1), "n")
     ledger.observe_pod(parse_pod(b.pod("second", cpu=1, on="n")))
     ledger.observe_pod(parse_pod(b.pod("far", cpu=1, on="elsewhere")))
-    assert not first.disturbed
+    assert not first.node_disturbed
     ledger.observe_pod(parse_pod(b.pod("intruder", cpu=1, on="n")))
-    assert first.disturbed
+    assert first.node_disturbed
 
 
 def test_a_relist_drops_what_vanished_and_keeps_live_reservations():
     ledger = b.ledger_of(b.node("n"), b.pod("vanished", cpu=1, on="n"))
-    ledger.reserve(parse_pod(b.pod("newer-than-the-list", cpu=2)), "n", 30)
-    ledger.reserve(
-        parse_pod(b.pod("bound-and-deleted-unseen", cpu=4)), "n", 30
-    ).stage = Stage.WRITTEN
+    b.reserve(ledger, b.pod("newer-than-the-list", cpu=2), "n")
+    written = b.reserve(ledger, b.pod("bound-and-deleted-unseen", cpu=4), "n")
+    ledger.advance(written, Stage.WRITING, 0)
+    ledger.advance(written, Stage.WRITTEN, 0)
     pods = stores_for(ledger)["Pod"]
     pods.begin_list()
     assert used(ledger) == 7000
@@ -106,3 +112,26 @@ def test_a_label_that_many_selectors_share_does_not_make_them_all_candidates():
         index.add(number, frozenset(["default"]), equal_to({"env": "prod", "set": str(number)}))
     assert set(index.candidates("default", {"env": "prod", "set": "700"})) == {0, 700}
     assert not set(index.candidates("other", {"env": "prod", "set": "700"}))
+
+
+def test_a_plan_is_committed_whole_or_not_at_all():
+    ledger = b.ledger_of(b.node("n"), b.pod("bound", cpu=1, on="n"))
+    plan = [Placement(parse_pod(b.pod(name, cpu=1)), "n") for name in ("new", "bound")]
+    with pytest.raises(ValueError, match="already has a node"):
+        ledger.commit(plan, Stage.HELD, 0)
+    assert (used(ledger), ledger.reservations) == (1000, {})
+
+
+def test_a_reservation_moves_only_as_the_table_says():
+    ledger = b.ledger_of(b.node("n"))
+    with pytest.raises(ValueError, match="cannot go from"):
+        ledger.advance(b.reserve(ledger, b.pod("web"), "n"), Stage.WRITTEN, 0)
+
+
+def test_a_deleted_pods_large_annotations_are_not_kept():
+    text = "x" * 100_000
+    before = sys.getrefcount(text)
+    ledger = b.ledger_of(b.node("n"))
+    ledger.observe_pod(parse_pod(b.pod("job", on="n", meta={"annotations": {"inputs": text}})))
+    ledger.remove_pod("default/job")
+    assert sys.getrefcount(text) == before

@@ -144,7 +144,9 @@ def test_the_extenders_role_is_just_what_it_needs():
 
 def test_the_default_schedulers_user_has_the_rights_for_a_sidecar(plane):
     roles = [plane.get("ClusterRole", f"system:{name}-scheduler") for name in ("kube", "volume")]
-    assert granted(*roles) >= set(needed_rights(evicts=True))
+    assert {right.resource for right in set(needed_rights(evicts=True)) - granted(*roles)} == {
+        "podgroups"
+    }
 
 
 def test_the_guides_kustomization_sets_the_image(tmp_path):

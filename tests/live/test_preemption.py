@@ -108,7 +108,7 @@ def test_a_request_that_the_api_server_does_not_bear_out_evicts_nothing(plane, p
     with Extender(plane.directory, "--kubeconfig", proxy.kubeconfig) as extender:
         for pod in (boastful, absent):
             assert extender.filter(pod, ["n"], "/decide")["NodeNames"] == []
-            wait_for(lambda pod=pod: proxy.seen(f"GET .*/pods/{pod['metadata']['name']}"))
+            wait_for(lambda: "extender_nominations 0.0" in extender.http.get("/metrics").text)
 
         # The same call for a pod that is what it says does evict, so the others had their chance.
         urgent = plane.create(ranked("urgent", 100))

@@ -1,16 +1,18 @@
+import asyncio
+
 import pytest
 
-from extender.actions import preemptor
 from extender.actions.backend import Failure
+from extender.actions.callers import Mode
 from extender.kube.errors import ApiError
 from extender.ledger import nominations
+from extender.model.node import parse_node
 from extender.model.pod import parse_pod
-from extender.webhook.scheduler import Mode
 from tests import builders as b
-from tests.webhook.support import Rig, in_event_loop
+from tests.virtual_time import in_virtual_time
+from tests.webhook.support import LEAVING, Rig
 
 URGENT = b.pod("urgent", cpu=4, priority=100)
-LEAVING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
 
 
 def full_cluster(*more):
@@ -22,23 +24,22 @@ def nominated_to(node):
     return URGENT | {"status": {"nominatedNodeName": node}}
 
 
-def review(rig, pod=URGENT, **proposed):
+async def review(rig, pod=URGENT, **proposed):
     uids = {node: [f"default/{name}" for name in names] for node, names in proposed.items()}
-    accepted = rig.scheduler.preempt(parse_pod(pod), uids)
+    accepted = await rig.scheduler.preempt(parse_pod(pod), uids)
     return {
         node: ([uid.removeprefix("default/") for uid in uids], violations)
         for node, (uids, violations) in accepted.items()
     }
 
 
-@in_event_loop
-async def test_no_new_victims_until_the_watch_shows_the_old_ones_gone(clock):
+@in_virtual_time
+async def test_no_new_victims_until_the_watch_shows_the_old_ones_gone():
     rig = full_cluster()
     for _ in range(3):
         assert not (await rig.filter(URGENT)).names
     rig.see(b.pod("low", cpu=4, on="a", priority=1, meta=LEAVING))
-    clock.now += 10 * nominations.PATIENCE
-    rig.ledger.expire(clock.now)
+    await asyncio.sleep(10 * nominations.PATIENCE)
     assert not (await rig.filter(URGENT)).names
     assert rig.written("evict") == [("low",)]
 
@@ -47,7 +48,7 @@ async def test_no_new_victims_until_the_watch_shows_the_old_ones_gone(clock):
     assert (await rig.filter(URGENT)).names == ["a"]
 
 
-@in_event_loop
+@in_virtual_time
 async def test_a_higher_priority_may_take_the_room_and_the_pod_then_preempts_afresh():
     rig = full_cluster()
     await rig.filter(URGENT)
@@ -59,7 +60,7 @@ async def test_a_higher_priority_may_take_the_room_and_the_pod_then_preempts_afr
     assert rig.written("nominate")[-1] == ("urgent", "b")
 
 
-@in_event_loop
+@in_virtual_time
 async def test_the_try_of_the_nominated_node_alone_evicts_nothing_while_another_node_is_free():
     rig = full_cluster(b.node("free"))
     assert not (await rig.filter(nominated_to("a"), names=["a"])).names
@@ -67,17 +68,18 @@ async def test_the_try_of_the_nominated_node_alone_evicts_nothing_while_another_
     assert rig.written("evict") == []
 
 
-@in_event_loop
+@in_virtual_time
 async def test_a_nomination_that_leads_nowhere_is_withdrawn():
     rig = Rig(b.node("a"), b.node("b", cpu=1), b.pod("top", cpu=1, on="a", priority=101))
     rig.see(nominated_to("a"))
     assert not (await rig.filter(b.pod("small", cpu=2))).names
     await rig.filter(nominated_to("a"))
+    await asyncio.sleep(1)
     assert rig.written("nominate") == [("urgent", "")]
     assert (await rig.filter(b.pod("small", cpu=2))).names == ["a"]
 
 
-@in_event_loop
+@in_virtual_time
 async def test_lower_nominees_of_the_node_lose_their_nomination():
     rig = full_cluster(b.pod("hopeful", cpu=4, priority=50, status={"nominatedNodeName": "a"}))
     await rig.filter(URGENT)
@@ -85,17 +87,17 @@ async def test_lower_nominees_of_the_node_lose_their_nomination():
     assert list(rig.ledger.cluster.nominees) == ["default/urgent"]
 
 
-@in_event_loop
+@in_virtual_time
 async def test_nothing_is_evicted_for_policy_never_or_while_a_node_is_unknown():
     never = b.pod("never", cpu=4, priority=100, preemptionPolicy="Never")
     rig = full_cluster(never)
     await rig.filter(never)
     await rig.filter(URGENT, names=["a", "b", "new"])
-    assert review(rig, never, a=["low"]) == {}
+    assert await review(rig, never, a=["low"]) == {}
     assert rig.backend.writes == []
 
 
-@in_event_loop
+@in_virtual_time
 async def test_a_victim_that_is_only_reserved_is_not_bound_afterwards():
     rig = Rig(b.node("a"), b.node("b"), URGENT)
     low = b.pod("low", cpu=4)
@@ -108,13 +110,16 @@ async def test_a_victim_that_is_only_reserved_is_not_bound_afterwards():
     assert (rig.written("evict"), rig.written("bind")) == ([("low",)], [])
 
 
-@in_event_loop
-async def test_an_eviction_that_keeps_failing_is_given_up_and_tried_afresh(monkeypatch):
-    monkeypatch.setattr(preemptor, "EVICTION_RETRY_DELAYS", (0, 0))
+@in_virtual_time
+async def test_an_eviction_that_keeps_failing_is_given_up_and_tried_afresh():
     rig = full_cluster()
     rig.backend.faults["evict", "low"] = ApiError(500, "broken")
     await rig.filter(URGENT)
+    await asyncio.sleep(10)
     assert rig.written("evict") == []
+    assert (
+        "cannot evict default/low: broken" in rig.scheduler.history.of("default/urgent")[-1].message
+    )
     rig.backend.faults.clear()
     await rig.filter(URGENT)
     assert rig.written("evict") == [("low",)]
@@ -129,7 +134,7 @@ async def test_an_eviction_that_keeps_failing_is_given_up_and_tried_afresh(monke
     ],
     ids=["victim leaving", "stopped before evicting", "another pod's annotation"],
 )
-@in_event_loop
+@in_virtual_time
 async def test_after_a_restart_the_annotation_says_whether_to_wait(owner, victim_meta, evicted):
     annotations = {nominations.ANNOTATION: f"{owner} b default/mid"}
     pod = b.pod("urgent", cpu=4, priority=100, meta={"annotations": annotations})
@@ -138,7 +143,8 @@ async def test_after_a_restart_the_annotation_says_whether_to_wait(owner, victim
     assert rig.written("evict") == evicted
 
 
-def test_the_preempt_verb_drops_nodes_adds_victims_and_recounts_budgets():
+@in_virtual_time
+async def test_the_preempt_verb_drops_nodes_adds_victims_and_recounts_budgets():
     rig = Rig(
         *(b.node(name) for name in ("as-is", "needs-more", "hopeless", "no-victims")),
         b.pod("p1", cpu=4, on="as-is", labels={"app": "db"}),
@@ -151,33 +157,121 @@ def test_the_preempt_verb_drops_nodes_adds_victims_and_recounts_budgets():
     )
     pod = b.pod("urgent", cpu=4, priority=100, affinity=b.away_from(b.term({"app": "enemy"})))
     proposed = {"as-is": ["p1"], "needs-more": ["p2"], "hopeless": ["p3"], "no-victims": []}
-    assert review(rig, pod, unknown=["p4"], **proposed) == {
+    assert await review(rig, pod, unknown=["p4"], **proposed) == {
         "as-is": (["p1"], 1),
         "needs-more": (["enemy", "p2"], 0),
     }
     assert len(rig.ledger.cluster.pods) == 6
 
 
-@in_event_loop
+@in_virtual_time
 async def test_advise_gives_no_second_set_of_victims_and_keeps_the_nominated_node_resolvable():
     rig = full_cluster()
     both = {"a": (["low"], 0), "b": (["mid"], 0)}
-    assert review(rig, a=["low"], b=["mid"]) == both
-    assert review(rig, a=["low"], b=["mid"]) == both
+    assert await review(rig, a=["low"], b=["mid"]) == both
+    assert await review(rig, a=["low"], b=["mid"]) == both
 
     # The scheduler evicted on a, and has seen the victim go. We have not.
     filtered = await rig.filter(nominated_to("a"), Mode.ADVISE)
     assert (list(filtered.failed), list(filtered.unresolvable)) == (["a", "b"], ["b"])
-    assert review(rig, nominated_to("a"), b=["mid"]) == {}
+    assert await review(rig, nominated_to("a"), b=["mid"]) == {}
 
     rig.ledger.remove_pod("default/low")
     assert not (await rig.filter(b.pod("small", cpu=1), Mode.ADVISE)).names
     assert (await rig.filter(URGENT, Mode.ADVISE)).names == ["a"]
 
 
-def test_victims_that_the_scheduler_never_evicts_are_not_awaited_for_ever(clock):
+@in_virtual_time
+async def test_victims_that_the_scheduler_never_evicts_are_not_awaited_for_ever():
     rig = full_cluster()
-    review(rig, a=["low"])
-    assert review(rig, b=["mid"]) == {}
-    clock.now += nominations.PATIENCE
-    assert review(rig, b=["mid"]) == {"b": (["mid"], 0)}
+    await review(rig, a=["low"])
+    assert await review(rig, b=["mid"]) == {}
+    await asyncio.sleep(nominations.PATIENCE + 1)
+    assert await review(rig, b=["mid"]) == {"b": (["mid"], 0)}
+
+
+@pytest.mark.parametrize(
+    "late_news",
+    [
+        lambda rig: rig.ledger.remove_pod("default/mid"),
+        lambda rig: rig.ledger.remove_pod("default/urgent"),
+        lambda rig: rig.ledger.observe_node("new", parse_node(b.node("new"))),
+        lambda rig: rig.ledger.observe_node("a", parse_node(b.node("a", unschedulable=True))),
+        lambda rig: setattr(rig.feed, "unready", "gone stale"),
+    ],
+    ids=["room elsewhere", "preemptor deleted", "node added", "node cordoned", "watch lost"],
+)
+@in_virtual_time
+async def test_nobody_is_evicted_on_a_view_that_was_behind(late_news):
+    rig = full_cluster()
+    rig.feed.behind.append(lambda: late_news(rig))
+    await rig.filter(URGENT)
+    assert (rig.backend.writes, rig.nominees()) == ([], {})
+
+
+@in_virtual_time
+async def test_advise_accepts_no_victims_for_a_pod_that_only_our_late_view_refused():
+    rig = full_cluster()
+    await rig.filter(URGENT, Mode.ADVISE, names=["b"])
+    rig.feed.behind.append(lambda: rig.ledger.remove_pod("default/mid"))
+    assert await review(rig, a=["low"]) == {}
+
+
+@pytest.mark.parametrize("node", [None, b.node("a", unschedulable=True)], ids=["gone", "closed"])
+@pytest.mark.parametrize("mode", Mode)
+@in_virtual_time
+async def test_a_pod_whose_nominated_node_is_lost_preempts_elsewhere(mode, node):
+    rig = full_cluster()
+    await (rig.filter(URGENT) if mode is Mode.DECIDE else review(rig, a=["low"]))
+    rig.see(nominated_to("a"), b.pod("low", cpu=4, on="a", priority=1, meta=LEAVING))
+    rig.ledger.observe_node("a", node and parse_node(node))
+    if mode is Mode.DECIDE:
+        await rig.filter(nominated_to("a"))
+        assert rig.written("evict") == [("low",), ("mid",)]
+    else:
+        assert await review(rig, nominated_to("a"), b=["mid"]) == {"b": (["mid"], 0)}
+
+
+@in_virtual_time
+async def test_a_nominee_that_is_never_brought_back_loses_its_room_even_if_the_write_fails():
+    rig = full_cluster()
+    await rig.filter(URGENT)
+    rig.see(nominated_to("a"))
+    rig.ledger.remove_pod("default/low")
+    rig.backend.faults["nominate", "urgent"] = ApiError(403, "no")
+    await asyncio.sleep(nominations.PATIENCE + 2)
+    for _ in range(10):
+        rig.see(nominated_to("a"))
+        assert rig.nominees() == {}
+        await asyncio.sleep(10)
+    rig.backend.faults.clear()
+    await asyncio.sleep(6)
+    assert rig.written("nominate")[-1] == ("urgent", "")
+
+
+@pytest.mark.parametrize("victim", ["nobody", "default/low"])
+@in_virtual_time
+async def test_an_annotation_whose_victims_are_not_leaving_holds_nothing(victim):
+    annotations = {nominations.ANNOTATION: f"default/urgent a {victim}"}
+    rig = full_cluster()
+    rig.see(b.pod("urgent", cpu=4, priority=100, meta={"annotations": annotations}))
+    assert rig.nominees() == {}
+
+
+@in_virtual_time
+async def test_evictions_wait_as_the_server_asks_and_do_not_hold_up_binds():
+    nodes = [b.node(f"n{i}") for i in range(100)]
+    low = [b.pod(f"low{i}", cpu=4, on=f"n{i}") for i in range(100)]
+    high = [b.pod(f"high{i}", cpu=4, priority=9) for i in range(100)]
+    rig = Rig(*nodes, *low, *high, b.node("spare", cpu=1))
+    rig.backend.delay = 1
+    rig.backend.faults["evict", "low0"] = ApiError(429, "slow down", retry_after=7)
+    for pod in high:
+        await rig.filter(pod)
+    await rig.filter(b.pod("plain", cpu=1))
+    await rig.bind("plain", "spare")
+    assert rig.written("evict") == []
+    await asyncio.sleep(30)
+    first, second, *_ = [at for at, *what in rig.backend.tries if what == ["evict", "low0"]]
+    assert second - first >= 7
+    assert len(rig.written("evict")) == 99

@@ -1,26 +1,23 @@
+import asyncio
+
 import pytest
 
 from extender.actions.backend import Failure
+from extender.actions.callers import Mode
 from extender.kube.errors import ApiError
+from extender.model.node import parse_node
 from extender.webhook import waker
-from extender.webhook.scheduler import Mode
 from tests import builders as b
-from tests.webhook.support import Rig, in_event_loop
+from tests.virtual_time import in_virtual_time
+from tests.webhook.support import REFUSED, Rig
 
 WEB = b.pod("web", cpu=4)
 
 
-@pytest.fixture(autouse=True)
-def no_pause_between_wakes(monkeypatch):
-    monkeypatch.setattr(waker, "BETWEEN_WAKES", 0)
-
-
-async def woken(rig, clock, seconds=5):
+async def woken(rig, seconds=5):
     """The pods woken over the next seconds."""
     before = len(rig.written("wake"))
-    for _ in range(seconds * 2):
-        await rig.scheduler.waker.make_round()
-        clock.now += 0.5
+    await asyncio.sleep(seconds)
     return [name for (name,) in rig.written("wake")[before:]]
 
 
@@ -29,83 +26,99 @@ def full_node(*more):
 
 
 @pytest.mark.parametrize("mode", Mode)
-@in_event_loop
-async def test_a_refused_pod_is_woken_once_when_it_would_fit_and_others_are_not(clock, mode):
-    rig = full_node(b.pod("refused-by-another-process", cpu=1))
+@in_virtual_time
+async def test_a_refused_pod_is_woken_once_when_it_would_fit_and_others_are_not(mode):
+    rig = full_node(b.pod("not-tried-yet", cpu=1))
     await rig.filter(WEB, mode)
-    assert await woken(rig, clock) == []
+    assert await woken(rig) == []
     rig.ledger.remove_pod("default/holder")
-    assert await woken(rig, clock, 60) == ["web"]
+    assert await woken(rig, 60) == ["web"]
 
 
-@in_event_loop
-async def test_a_pod_that_comes_back_by_itself_is_left_alone(clock):
+@in_virtual_time
+async def test_a_pod_that_comes_back_by_itself_is_left_alone():
     rig = full_node()
     await rig.filter(WEB, Mode.ADVISE)
     rig.ledger.remove_pod("default/holder")
-    assert await woken(rig, clock, 1) == []
+    assert await woken(rig, 1) == []
     await rig.filter(WEB, Mode.ADVISE)
-    assert await woken(rig, clock) == []
+    assert await woken(rig) == []
 
 
-@in_event_loop
-async def test_an_expired_reservation_wakes_the_pod_that_it_kept_out(clock):
+@in_virtual_time
+async def test_an_expired_reservation_wakes_the_pod_that_it_kept_out():
     rig = Rig(b.node("a"), WEB)
     await rig.filter(b.pod("abandoned", cpu=4))
     await rig.filter(WEB)
-    assert await woken(rig, clock, 30) == []
-    rig.ledger.expire(clock.now)
-    assert await woken(rig, clock) == ["web"]
+    assert await woken(rig, 29) == []
+    assert await woken(rig) == ["web"]
 
 
-@in_event_loop
-async def test_room_on_a_node_that_the_scheduler_withheld_wakes_nobody(clock):
+@in_virtual_time
+async def test_room_on_a_node_that_the_scheduler_withheld_wakes_nobody():
     rig = full_node(b.node("withheld"))
     await rig.filter(WEB, Mode.ADVISE, ["a"])
-    assert await woken(rig, clock) == []
+    assert await woken(rig) == []
 
 
-@in_event_loop
-async def test_an_error_is_made_good_once_the_cache_is_ready(clock):
+@in_virtual_time
+async def test_an_error_is_made_good_once_the_cache_is_ready():
     rig = Rig(b.node("a"), WEB)
-    rig.backend.unready = "not synced"
+    rig.feed.unready = "not synced"
     with pytest.raises(Failure, match="not synced"):
         await rig.filter(WEB)
-    assert await woken(rig, clock) == []
-    rig.backend.unready = None
-    assert await woken(rig, clock) == ["web"]
+    assert await woken(rig) == []
+    rig.feed.unready = None
+    assert await woken(rig) == ["web"]
 
 
-@in_event_loop
-async def test_a_pod_that_could_now_preempt_is_woken(clock):
+@in_virtual_time
+async def test_a_pod_that_could_now_preempt_is_woken():
     urgent = b.pod("urgent", cpu=4, priority=9)
     rig = Rig(
         b.node("a"), b.pod("peer", cpu=2, on="a", priority=9), b.pod("low", cpu=2, on="a"), urgent
     )
     await rig.filter(urgent)
-    assert await woken(rig, clock) == []
+    assert await woken(rig) == []
     rig.ledger.remove_pod("default/peer")
-    assert await woken(rig, clock) == ["urgent"]
+    assert await woken(rig) == ["urgent"]
 
 
-@pytest.mark.parametrize(("status", "tries"), [(404, 1), (500, waker.MAX_FAILURES)])
-@in_event_loop
-async def test_a_wake_up_that_fails_is_given_up(clock, status, tries):
+@in_virtual_time
+async def test_a_wake_up_that_fails_is_made_again():
     rig = full_node()
-    rig.backend.faults["wake", "web"] = ApiError(status, "no")
+    rig.backend.faults["wake", "web"] = ApiError(500, "no")
     await rig.filter(WEB)
     rig.ledger.remove_pod("default/holder")
-    await woken(rig, clock, 600)
-    assert rig.scheduler.waker.refusals["default/web"].wakes == tries
+    assert await woken(rig, 600) == []
+    rig.backend.faults.clear()
+    assert await woken(rig, 30) == ["web"]
 
 
-@in_event_loop
-async def test_pods_that_are_bound_gone_or_never_seen_are_forgotten(clock):
+@in_virtual_time
+async def test_a_pod_refused_before_a_restart_is_woken_once_and_another_schedulers_never():
+    theirs = b.pod("theirs", schedulerName="other", status=REFUSED)
+    rig = Rig(b.node("a"), WEB | {"status": REFUSED}, theirs)
+    assert await woken(rig, waker.STANDBY_GRACE - 1) == []
+    assert await woken(rig, 600) == ["web"]
+
+
+@in_virtual_time
+async def test_a_new_node_in_a_withheld_nodes_slot_is_not_taken_for_withheld():
+    rig = full_node(b.node("withheld"))
+    await rig.filter(WEB, Mode.ADVISE, ["a"])
+    rig.ledger.observe_node("withheld", None)
+    rig.ledger.observe_node("new", parse_node(b.node("new")))
+    assert await woken(rig) == ["web"]
+
+
+@in_virtual_time
+async def test_pods_that_are_bound_gone_or_never_seen_are_forgotten():
     gone, unseen = b.pod("gone", cpu=4), b.pod("unseen", cpu=4)
     rig = full_node(gone)
     for pod in (WEB, gone, unseen):
         await rig.filter(pod)
     rig.see(b.pod("web", cpu=4, on="a"))
     rig.ledger.remove_pod("default/gone")
-    assert await woken(rig, clock, 70) == []
-    assert rig.scheduler.waker.refusals == {}
+    assert await woken(rig, 70) == []
+    assert rig.scheduler.waiters.by_uid == {}

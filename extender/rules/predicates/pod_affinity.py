@@ -1,11 +1,12 @@
 """MatchInterPodAffinity: the pod's required terms, and placed pods' required anti-affinity."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from extender.cache.cluster import Cluster
+from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet, without
 from extender.model.pod import Pod
-from extender.rules.contract import Predicate, Rejections, first_reasons
+from extender.rules.contract import EvictionFloor, Predicate, Rejections, first_reasons
 from extender.rules.placement import namespace_labels, pods_matching_all
 from extender.rules.reasons import Cause, Reason
 
@@ -37,6 +38,19 @@ class PodAffinity(Predicate):
         for _, key, holders in _enemies(pod, cluster, lasting_only=True):
             evictable = without(evictable, cluster.nodes.topology(key).around(holders))
         return nodes & evictable & _near_required_pods(pod, cluster)
+
+    def eviction_floor(
+        self, pod: Pod, node: NodeState, evictable: Sequence[Pod], cluster: Cluster
+    ) -> EvictionFloor:
+        """Every pod on the node that this one's own terms forbid must go."""
+        depth = 1
+        for term in pod.spec.affinity.forbidden_pods:
+            query = pods_matching_all([term], cluster)
+            enemies = cluster.pod_counts.per_node(query).at(node.index)
+            if enemies and term.topology_key in node.node.labels:
+                places = [place for place, other in enumerate(evictable, 1) if query.selects(other)]
+                depth = max(depth, places[-1] if len(places) == enemies else len(evictable) + 1)
+        return EvictionFloor(depth)
 
 
 def _near_required_pods(pod: Pod, cluster: Cluster) -> NodeSet:

@@ -18,6 +18,10 @@ _ORDER = {POD_SLOTS: 0, "cpu": 1, "memory": 2, "ephemeral-storage": 3}
 
 
 class Resources(Predicate):
+    def needs(self, pod: Pod, cluster: Cluster) -> Sequence[tuple[str, int]]:
+        """The amounts that a node must have free, whichever node it is."""
+        return _needs(pod.requests)
+
     def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
         rejections: Rejections = {}
         for resource, amount in _needs(pod.requests):
@@ -30,7 +34,9 @@ class Resources(Predicate):
             nodes = _room(resource, nodes, cluster, pod.priority).at_least(amount, nodes)
         return nodes
 
-    def eviction_floor(self, pod: Pod, node: NodeState, evictable: Sequence[Pod]) -> EvictionFloor:
+    def eviction_floor(
+        self, pod: Pod, node: NodeState, evictable: Sequence[Pod], cluster: Cluster
+    ) -> EvictionFloor:
         depth, victims, shortages = 1, 1, []
         for resource, amount in _needs(pod.requests):
             shortage = amount - _free(resource, [node])[0]

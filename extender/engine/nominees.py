@@ -1,0 +1,34 @@
+"""Whether room that is held for pods can still be of use to them."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+
+from extender.engine.pipeline import Engine
+from extender.engine.victims import evictable
+from extender.model.pod import Pod
+
+
+def can_still_land(engine: Engine, nominees: Iterable[Pod], leaving: Sequence[Pod]) -> bool:
+    """Whether each would fit its node once the `leaving` have gone.
+
+    While victims leave, it is enough that more evictions there would do, as for kube-scheduler.
+    """
+    cluster = engine.cluster
+    waiting = [nominee for nominee in nominees if nominee.uid not in cluster.pods]
+    if _fit_in_turn(engine, waiting, leaving):
+        return True
+    homes = [(nominee, cluster.nodes.get(nominee.node_name)) for nominee in waiting]
+    lower = [other for nominee, node in homes if node for other in evictable(nominee, node)]
+    return bool(leaving) and _fit_in_turn(engine, waiting, [*leaving, *lower])
+
+
+def _fit_in_turn(engine: Engine, nominees: Sequence[Pod], removed: Sequence[Pod]) -> bool:
+    cluster = engine.cluster
+    with cluster.supposing(removed=removed), ExitStack() as landed:
+        for nominee in nominees:
+            if nominee.spec.gated:
+                return False
+            if not engine.fits(nominee.on(""), cluster.nodes.bit(nominee.node_name)):
+                return False
+            landed.enter_context(cluster.supposing(added=[nominee]))
+    return True
