@@ -226,7 +226,11 @@ def populated(value, depth=0):
     """Every non-empty dict or set that the cache holds, by path."""
     fields = getattr(value, "__dict__", {}) if depth < 4 else {}
     for name, field in fields.items():
-        if isinstance(field, dict | set) and field and name not in ("tables", "_tables", "controllers"):
+        if (
+            isinstance(field, dict | set)
+            and field
+            and name not in ("tables", "_tables", "controllers")
+        ):
             yield name
         yield from (f"{name}.{path}" for path in populated(field, depth + 1))
 
