@@ -39,7 +39,24 @@ PolicyFile = Annotated[
         "--policy",
         metavar="FILE",
         envvar="EXTENDER_POLICY",
-        help="A scheduler Policy that chooses the rules. By default, kube-scheduler 1.34's.",
+        help="A KubeSchedulerConfiguration or a Policy. By default, kube-scheduler's own rules.",
+    ),
+]
+SchedulerName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        envvar="EXTENDER_SCHEDULER_NAME",
+        help="Use this profile of --policy for all pods. By default, each pod's own.",
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="RULE.ARGUMENT=VALUE",
+        envvar="EXTENDER_SET",
+        help="Change one argument, or RULE.weight, and leave the rest. May be given several times.",
     ),
 ]
 Plugins = Annotated[
@@ -75,9 +92,17 @@ def chosen_source(
     return snapshot or find_context(kubeconfig, context)
 
 
-def chosen_policy(policy_file: Path | None, plugins: list[Path] | None, provider: str) -> "Policy":
-    """The rules that these options ask for. Raises InputError."""
+def chosen_policy(
+    policy_file: Path | None,
+    plugins: list[Path] | None,
+    provider: str,
+    scheduler_name: str | None = None,
+    settings: list[str] | None = None,
+) -> "Policy":
+    """The rules that these options ask for, read afresh from their files. Raises InputError."""
     from extender.policy.file import load_policy
     from extender.policy.plugins import load_plugins
 
-    return load_policy(policy_file, load_plugins(plugins or ()), provider)
+    return load_policy(
+        policy_file, load_plugins(plugins or ()), provider, scheduler_name, settings or ()
+    )

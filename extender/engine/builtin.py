@@ -1,9 +1,11 @@
 """The built-in rules by their Policy names, the order in which they run, and the default sets."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from extender.rules.contract import Predicate, Priority
 from extender.rules.predicates import node_pressure, volume_limits
+from extender.rules.predicates.declared_features import DeclaredFeatures
 from extender.rules.predicates.disk_conflict import DiskConflict
 from extender.rules.predicates.empty_dirs import EmptyDirs
 from extender.rules.predicates.host_name import HostName
@@ -37,9 +39,10 @@ from extender.rules.priorities.taint_toleration import TaintToleration
 VOLUME_BINDING = "CheckVolumeBinding"
 READABLE = "CheckNodeReadable"
 PROBE = "RefuseDoctorProbe"
+DECLARED_FEATURES = "NodeDeclaredFeatures"
 
 # A node reports only the first rule that it fails, so this order is kube-scheduler 1.34's. Rules
-# that it has dropped stand where they used to. Rules that take arguments come after these.
+# that it has dropped stand where they used to. Rules that an argument defines come after these.
 PREDICATES: list[tuple[str, Predicate]] = [
     (PROBE, Probe()),
     ("MatchNodeSelector", NamedNodes()),
@@ -66,7 +69,9 @@ PREDICATES: list[tuple[str, Predicate]] = [
     ("CheckNodeDiskPressure", node_pressure.DISK),
     ("EvenPodsSpread", EvenSpread()),
     ("MatchInterPodAffinity", PodAffinity()),
+    (DECLARED_FEATURES, DeclaredFeatures()),
 ]
+PREDICATES_WITH_ARGUMENTS = (Probe, NodeSelector, Resources, EvenSpread)
 PREDICATE_ALIASES = {
     "GeneralPredicates": ("PodFitsResources", "HostName", "PodFitsHostPorts", "MatchNodeSelector"),
     "PodFitsPorts": ("PodFitsHostPorts",),
@@ -81,6 +86,7 @@ DEFAULT_PREDICATES = (
     "NoVolumeZoneConflict",
     "EvenPodsSpread",
     "MatchInterPodAffinity",
+    DECLARED_FEATURES,
 )
 PREDICATES_BY_ARGUMENT: Mapping[str, Callable[..., Predicate]] = {
     "labelsPresence": LabelsPresence,
@@ -88,25 +94,23 @@ PREDICATES_BY_ARGUMENT: Mapping[str, Callable[..., Predicate]] = {
 }
 
 
-def priorities(hard_pod_affinity_weight: int = 1) -> dict[str, Priority]:
-    return {
-        "LeastRequestedPriority": allocation.LEAST_REQUESTED,
-        "MostRequestedPriority": allocation.MOST_REQUESTED,
-        "RequestedToCapacityRatioPriority": CapacityRatio(),
-        "BalancedResourceAllocation": Balanced(),
-        "NodeAffinityPriority": NodeAffinity(),
-        "TaintTolerationPriority": TaintToleration(),
-        "InterPodAffinityPriority": pod_affinity.PodAffinity(hard_pod_affinity_weight),
-        "EvenPodsSpreadPriority": spread.EvenSpread(),
-        "ImageLocalityPriority": ImageLocality(),
-        "SelectorSpreadPriority": SelectorSpread(services_only=False),
-        "ServiceSpreadingPriority": SelectorSpread(services_only=True),
-        "NodePreferAvoidPodsPriority": PreferAvoidPods(),
-        "ResourceLimitsPriority": ResourceLimits(),
-        "EqualPriority": Equal(),
-    }
-
-
+# Those that have arguments take them as keywords, in Python's spelling.
+PRIORITIES: Mapping[str, Callable[..., Priority]] = {
+    "LeastRequestedPriority": allocation.LeastRequested,
+    "MostRequestedPriority": allocation.MostRequested,
+    "RequestedToCapacityRatioPriority": CapacityRatio,
+    "BalancedResourceAllocation": Balanced,
+    "NodeAffinityPriority": NodeAffinity,
+    "TaintTolerationPriority": TaintToleration,
+    "InterPodAffinityPriority": pod_affinity.PodAffinity,
+    "EvenPodsSpreadPriority": spread.EvenSpread,
+    "ImageLocalityPriority": ImageLocality,
+    "SelectorSpreadPriority": partial(SelectorSpread, services_only=False),
+    "ServiceSpreadingPriority": partial(SelectorSpread, services_only=True),
+    "NodePreferAvoidPodsPriority": PreferAvoidPods,
+    "ResourceLimitsPriority": ResourceLimits,
+    "EqualPriority": Equal,
+}
 PRIORITIES_BY_ARGUMENT: Mapping[str, Callable[..., Priority]] = {
     "serviceAntiAffinity": ServiceAntiAffinity,
     "labelPreference": LabelPreference,
@@ -128,4 +132,11 @@ PROVIDER_WEIGHTS = {
 }
 
 PREDICATE_NAMES = frozenset(name for name, _ in PREDICATES).union(PREDICATE_ALIASES)
-PRIORITY_NAMES = frozenset(priorities())
+PRIORITY_NAMES = frozenset(PRIORITIES)
+HARD_CONSTRAINTS = tuple(
+    name
+    for listed in (*DEFAULT_PREDICATES, *MANDATORY_PREDICATES)
+    for name in PREDICATE_ALIASES.get(listed, [listed])
+    if name not in (READABLE, PROBE, DECLARED_FEATURES)
+)
+"""The predicates that a stock kube-scheduler enforces, and that decide mode takes over."""

@@ -1,16 +1,24 @@
 """Turns a choice of rule names into the rules themselves, in running order."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, NamedTuple
 
 from extender.engine import builtin
+from extender.engine.choices import Choices, choose, summary
 from extender.engine.registry import R, Registration, Registry
-from extender.engine.spec import PolicySpec, RuleChoice
-from extender.model.fields import FieldError
+from extender.engine.spec import PolicySpec, Profile, RuleChoice
+from extender.model.fields import FieldError, dotted
+from extender.model.pod import Pod
+from extender.rules.by_profile import PredicateByProfile, PriorityByProfile
 from extender.rules.contract import Predicate, Priority
 from extender.rules.user.outside import OutsideData
+
+PROFILES = "profiles"
+"""In what doctor's probe is told, the key of the profiles that are followed."""
 
 
 class NamedPredicate(NamedTuple):
@@ -33,12 +41,24 @@ class Policy:
     """What the plugins need to have refreshed."""
     digest: str = ""
     """Names these rules, their arguments and their source, in logs and on the status page."""
+    profiles: tuple[Profile, ...] = (Profile(),)
 
     @property
     def kinds(self) -> frozenset[str]:
         """The kinds that the rules read, besides nodes and pods."""
         rules = [p.rule for p in self.predicates] + [p.rule for p in self.priorities]
         return frozenset(kind for rule in rules for kind in rule.kinds)
+
+    @property
+    def left_off(self) -> list[str]:
+        """The hard constraints of a stock kube-scheduler that these rules lack."""
+        chosen = {predicate.name for predicate in self.predicates}
+        return [name for name in builtin.HARD_CONSTRAINTS if name not in chosen]
+
+    def may_preempt(self, pod: Pod) -> bool:
+        """Whether the pod and its profile both allow it."""
+        named = (p for p in self.profiles if p.name == pod.spec.scheduler_name)
+        return pod.spec.may_preempt and next(named, self.profiles[0]).preempts
 
     def without_predicate(self, name: str) -> "Policy":
         return replace(self, predicates=tuple(p for p in self.predicates if p.name != name))
@@ -47,67 +67,98 @@ class Policy:
 def build_policy(
     spec: PolicySpec, registry: Registry, provider: str = builtin.DEFAULT_PROVIDER
 ) -> Policy:
-    """Raises FieldError, with a path into the Policy file, for a name or argument that is wrong."""
-    if provider not in builtin.PROVIDER_WEIGHTS:
-        raise FieldError(unknown("provider", provider, builtin.PROVIDER_WEIGHTS))
-    predicates, priorities = spec.predicates, spec.priorities
-    if predicates is None:
-        predicates = _defaults(dict.fromkeys(builtin.DEFAULT_PREDICATES, 1), registry.predicates)
-    if priorities is None:
-        priorities = _defaults(builtin.PROVIDER_WEIGHTS[provider], registry.priorities)
+    """Raises FieldError for a wrong name or argument, with a path if the Policy file holds it."""
+    by_profile = {
+        profile.name: choose(spec, profile, registry, provider) for profile in spec.profiles
+    }
+    for profile in spec.profiles:
+        choices = by_profile[profile.name]
+        report = summary(choices, profile) | {PROFILES: "+".join(by_profile)}
+        choices.predicates.append(RuleChoice(builtin.PROBE, report))
+    # Profiles differ only in built-in rules, so the others are built once.
+    first = by_profile[spec.profiles[0].name]
     return Policy(
-        _predicates(predicates, registry),
-        _priorities(priorities, registry, spec.hard_pod_affinity_weight),
+        (*_built_in_predicates(by_profile), *_custom_predicates(first.predicates, registry)),
+        (*_built_in_priorities(by_profile), *_custom_priorities(first.priorities, registry)),
         spec.always_check_all,
         tuple(registry.outside_data),
+        profiles=spec.profiles,
     )
 
 
-def _defaults(
-    weights: Mapping[str, int], registered: Mapping[str, Registration[R]]
-) -> tuple[RuleChoice, ...]:
-    weights = {**weights, **{name: r.weight for name, r in registered.items() if r.on_by_default}}
-    return tuple(RuleChoice(name, weight=weight) for name, weight in weights.items())
+def _built_in_predicates(by_profile: Mapping[str, Choices]) -> Iterator[NamedPredicate]:
+    for name, plain in builtin.PREDICATES:
+        chosen = {profile: _last(name, each.predicates) for profile, each in by_profile.items()}
+        if any(chosen.values()):
+            make = partial(_with_argument, plain)
+            yield NamedPredicate(name, _for_profiles(chosen, make, PredicateByProfile))
 
 
-def _predicates(choices: tuple[RuleChoice, ...], registry: Registry) -> tuple[NamedPredicate, ...]:
-    chosen = set(builtin.MANDATORY_PREDICATES)
+def _with_argument(plain: Predicate, **argument: Any) -> Predicate:
+    takes_one = isinstance(plain, builtin.PREDICATES_WITH_ARGUMENTS)
+    return type(plain)(**argument) if takes_one else plain
+
+
+def _built_in_priorities(by_profile: Mapping[str, Choices]) -> Iterator[WeightedPriority]:
+    names = (c.name for each in by_profile.values() for c in each.priorities)
+    for name in dict.fromkeys(name for name in names if name in builtin.PRIORITIES):
+        chosen = {profile: _last(name, each.priorities) for profile, each in by_profile.items()}
+        for weight in sorted({choice.weight for choice in chosen.values() if choice}):
+            alike = {p: c if c and c.weight == weight else None for p, c in chosen.items()}
+            rule = _for_profiles(alike, builtin.PRIORITIES[name], PriorityByProfile)
+            yield WeightedPriority(name, rule, weight)
+
+
+def _last(name: str, choices: list[RuleChoice]) -> RuleChoice | None:
+    """Of a repeated entry, the last one counts."""
+    return next((choice for choice in reversed(choices) if choice.name == name), None)
+
+
+def _for_profiles(
+    chosen: Mapping[str, RuleChoice | None],
+    make: Callable[..., R],
+    by_profile: Callable[[Mapping[str, R | None]], R],
+) -> R:
+    first, *others = chosen.values()
+    if first and all(other == first for other in others):
+        return make(**first.argument)
+    return by_profile({name: make(**c.argument) if c else None for name, c in chosen.items()})
+
+
+def _custom_predicates(choices: list[RuleChoice], registry: Registry) -> list[NamedPredicate]:
     custom = []
-    for position, choice in enumerate(choices):
-        if choice.name in builtin.PREDICATE_NAMES:
-            chosen.update(builtin.PREDICATE_ALIASES.get(choice.name, [choice.name]))
-            continue
-        try:
-            rule = _custom(
-                choice, registry.predicates, builtin.PREDICATES_BY_ARGUMENT, builtin.PREDICATE_NAMES
-            )
-        except FieldError as error:
-            raise error.under("predicates", position) from None
-        custom.append(NamedPredicate(choice.name, rule))
+    for choice in choices:
+        if choice.name not in builtin.PREDICATE_NAMES:
+            with _blaming("predicates", choice):
+                by_argument, known = builtin.PREDICATES_BY_ARGUMENT, builtin.PREDICATE_NAMES
+                rule = _custom(choice, registry.predicates, by_argument, known)
+            custom.append(NamedPredicate(choice.name, rule))
     # Users' rules are the slowest, so they run last, on the fewest nodes.
-    custom.sort(key=lambda predicate: predicate.name in registry.predicates)
-    return (*(NamedPredicate(*p) for p in builtin.PREDICATES if p[0] in chosen), *custom)
+    return sorted(custom, key=lambda predicate: predicate.name in registry.predicates)
 
 
-def _priorities(
-    choices: tuple[RuleChoice, ...], registry: Registry, hard_pod_affinity_weight: int
-) -> tuple[WeightedPriority, ...]:
-    known = builtin.priorities(hard_pod_affinity_weight)
+def _custom_priorities(choices: list[RuleChoice], registry: Registry) -> list[WeightedPriority]:
     # A repeated entry takes its last weight. Entries with different arguments are different rules.
-    chosen: dict[tuple[str, str], WeightedPriority] = {}
-    for position, choice in enumerate(choices):
-        # Upstream reads the argument under this one built-in name, and ignores it under the others.
-        has_shape = "requestedToCapacityRatioArguments" in choice.argument
-        if choice.name in known and not (has_shape and choice.name.startswith("RequestedTo")):
-            rule, argument = known[choice.name], ""
-        else:
-            try:
-                rule = _custom(choice, registry.priorities, builtin.PRIORITIES_BY_ARGUMENT, known)
-            except FieldError as error:
-                raise error.under("priorities", position) from None
-            argument = repr(choice.argument)
-        chosen[choice.name, argument] = WeightedPriority(choice.name, rule, choice.weight)
-    return tuple(chosen.values())
+    custom: dict[tuple[str, str], WeightedPriority] = {}
+    for choice in choices:
+        if choice.name not in builtin.PRIORITY_NAMES:
+            with _blaming("priorities", choice):
+                by_argument, known = builtin.PRIORITIES_BY_ARGUMENT, builtin.PRIORITY_NAMES
+                rule = _custom(choice, registry.priorities, by_argument, known)
+            entry = WeightedPriority(choice.name, rule, choice.weight)
+            custom[choice.name, repr(choice.argument)] = entry
+    return list(custom.values())
+
+
+@contextmanager
+def _blaming(section: str, choice: RuleChoice) -> Iterator[None]:
+    try:
+        yield
+    except FieldError as error:
+        if choice.position is not None:
+            raise error.under(section, choice.position) from None
+        _, *keys = error.path
+        raise FieldError(f"{dotted((choice.name, *keys))}: {error.problem}") from None
 
 
 def _custom(
@@ -123,6 +174,8 @@ def _custom(
             raise error.under("argument") from None
     for kind, argument in choice.argument.items():
         if kind in by_argument:
+            for extra in choice.argument.keys() - {kind}:
+                raise FieldError(unknown("argument", extra, [kind]), "argument", extra)
             return by_argument[kind](**argument)
         if get_close_matches(kind, by_argument, n=1, cutoff=0.75):
             raise FieldError(unknown("argument", kind, by_argument), "argument", kind)

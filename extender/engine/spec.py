@@ -1,4 +1,4 @@
-"""What a Policy asks for, before its names are looked up in the registry."""
+"""What a user asks for, before its names are looked up in the registry."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,13 +10,38 @@ class RuleChoice:
     name: str
     argument: Mapping[str, Any] = field(default_factory=dict)
     weight: int = 1
+    position: int | None = field(default=None, compare=False)
+    """Where the Policy lists it, if it is still as the Policy has it."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """Changes one rule, and leaves the others as they are."""
+
+    rule: str
+    argument: Mapping[str, Any] = field(default_factory=dict)
+    """Replaces these keys of the rule's argument. It does not switch a rule on."""
+    weight: int | None = None
+    """0 switches the rule off, and any other weight switches it on."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """How one profile of a KubeSchedulerConfiguration departs from the default rules."""
+
+    name: str = ""
+    changes: tuple[Change, ...] = ()
+    preempts: bool = True
 
 
 @dataclass(frozen=True)
 class PolicySpec:
-    """None means the provider's defaults. Entries keep the file's order and positions."""
+    """None means the provider's defaults. Entries keep the file's order."""
 
     predicates: tuple[RuleChoice, ...] | None = None
     priorities: tuple[RuleChoice, ...] | None = None
-    hard_pod_affinity_weight: int = 1
     always_check_all: bool = False
+    profiles: tuple[Profile, ...] = (Profile(),)
+    """A pod follows the one that its schedulerName names, or else the first."""
+    changes: tuple[Change, ...] = ()
+    """Made last, in every profile."""

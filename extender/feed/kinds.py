@@ -66,7 +66,13 @@ _DISKS = dict.fromkeys(
     "awsElasticBlockStore gcePersistentDisk azureDisk cinder portworxVolume iscsi rbd".split(),  # noqa: SIM905
     keep("volumeID pdName diskName iqn image pool monitors readOnly"),
 )
-_VOLUME = keep("name emptyDir", persistentVolumeClaim=keep("claimName"), ephemeral=keep(), **_DISKS)
+_VOLUME = keep(
+    "name emptyDir",
+    persistentVolumeClaim=keep("claimName"),
+    ephemeral=keep(),
+    image=keep("reference"),
+    **_DISKS,
+)
 _OFFERING = "accessModes storageClassName volumeMode volumeAttributesClassName"
 _STORAGE_NOTES = keep(f"{storage.BIND_COMPLETED} {storage.SELECTED_NODE} {storage.BETA_CLASS}")
 _GROUP = keep(metadata=_meta("uid", ownerReferences=_OWNERS), spec=keep("selector"))
@@ -83,7 +89,9 @@ _KINDS = (
         keep(
             metadata=_meta("labels", annotations=_annotations),
             spec=keep("taints unschedulable"),
-            status=keep("allocatable capacity images", conditions=keep("type status")),
+            status=keep(
+                "allocatable capacity images declaredFeatures", conditions=keep("type status")
+            ),
         ),
         parse_node,
     ),
@@ -107,7 +115,8 @@ _KINDS = (
                 volumes=Some(lambda volume: len(volume) > 1, _VOLUME),
             ),
             status=keep(
-                "phase startTime nominatedNodeName",
+                "phase startTime nominatedNodeName allocatedResources",
+                resources=keep("requests"),
                 conditions=Some(lambda one: "reason" in one, keep("type status reason")),
                 containerStatuses=_CONTAINER_STATUS,
                 initContainerStatuses=_CONTAINER_STATUS,
@@ -205,8 +214,8 @@ _KINDS = (
     ),
     Kind(
         Resource("CSIDriver", _STORAGE, _V1_OR_BETA, "csidrivers"),
-        keep(metadata=_meta(), spec=keep("storageCapacity")),
-        storage.parse_reports_capacity,
+        keep(metadata=_meta(), spec=keep("storageCapacity preventPodSchedulingIfMissing")),
+        storage.parse_csi_driver,
     ),
     Kind(
         Resource("CSIStorageCapacity", _STORAGE, _V1_OR_BETA, "csistoragecapacities"),

@@ -14,6 +14,8 @@ def trim(obj: Json) -> Json:
 
 def _drop_settled_statuses(spec: Json, status: Json) -> None:
     """A container's status matters only while a resize makes it differ from the spec."""
+    if any(condition["type"] == "PodResizePending" for condition in status.get("conditions", ())):
+        return  # If the resize is infeasible, the statuses alone count.
     wanted = {
         container["name"]: container.get("resources", {}).get("requests")
         for container in (*spec["containers"], *spec.get("initContainers", ()))
@@ -21,7 +23,7 @@ def _drop_settled_statuses(spec: Json, status: Json) -> None:
 
     def differs(one: Json) -> bool:
         held = (one.get("resources", {}).get("requests"), one.get("allocatedResources"))
-        return "resources" in one and held != (wanted.get(one["name"]),) * 2
+        return any(amounts not in (None, wanted.get(one["name"])) for amounts in held)
 
     for key in ("containerStatuses", "initContainerStatuses"):
         if resizing := list(filter(differs, status.pop(key, ()))):

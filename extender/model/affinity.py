@@ -77,6 +77,11 @@ def parse_affinity(raw: Json, namespace: str) -> Affinity:
     )
 
 
+def added_node_affinity(raw: Json | None) -> Affinity:
+    """The node affinity that a scheduler's profile adds to every pod's."""
+    return parse_affinity({"nodeAffinity": raw}, namespace="")
+
+
 def _weight(raw: Json) -> int:
     weight = integer(raw, "weight")
     if not 0 <= weight <= 100:

@@ -16,7 +16,12 @@ _Totals = dict[str, int]
 class ContainerResources(NamedTuple):
     requests: Amounts
     limits: Amounts
-    sidecar: bool = False
+    runs_to_completion: bool = False
+    """An init container that is not a sidecar."""
+
+
+Layout = tuple[ContainerResources, ...]
+"""A pod's containers, in the order in which they start."""
 
 
 class ContainerDemand(NamedTuple):
@@ -40,16 +45,16 @@ class Demand(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def work_out_demand(
-    containers: tuple[ContainerResources, ...],
-    init_containers: tuple[ContainerResources, ...],
+    containers: Layout,
     pod_level: ContainerResources,
     overhead: Amounts,
+    resizing: tuple[Layout, ...] = (),
 ) -> Demand:
+    """If there are `resizing` layouts, the largest of them stands for the containers' requests."""
+
     def total(field: str, defaults: _Totals, override: Amounts) -> FrozenMap[int]:
-        totals = _peak(
-            [defaults | dict(getattr(container, field)) for container in containers],
-            [(defaults | dict(getattr(init, field)), init.sidecar) for init in init_containers],
-        )
+        layouts = resizing if resizing and field == "requests" else (containers,)
+        totals = largest(_peak(layout, field, defaults) for layout in layouts)
         totals.update((name, nanos) for name, nanos in override if _is_pod_level(name))
         if field == "requests":
             totals = _sum([totals, dict(overhead)])
@@ -66,7 +71,7 @@ def work_out_demand(
         limits=total("limits", {}, pod_level.limits),
         best_effort=not any(
             nanos and name in ("cpu", "memory")
-            for resources in (*containers, *init_containers, pod_level)
+            for resources in (*containers, pod_level)
             for name, nanos in resources.requests + resources.limits
         ),
         containers=tuple(
@@ -97,15 +102,20 @@ def _sum(lists: Iterable[_Totals]) -> _Totals:
     return totals
 
 
-def _peak(containers: list[_Totals], init_containers: list[tuple[_Totals, bool]]) -> _Totals:
+def _peak(containers: Layout, field: str, defaults: _Totals) -> _Totals:
     """Init containers run one at a time, each beside the sidecars that started before it."""
-    sidecars: _Totals = {}
+    running: _Totals = {}
     phases = []
-    for listed, is_sidecar in init_containers:
-        phases.append(_sum([sidecars, listed]))
-        if is_sidecar:
-            sidecars = phases[-1]
-    return largest([*phases, _sum([sidecars, *containers])])
+    for container in containers:
+        phases.append(_sum([running, defaults | dict(getattr(container, field))]))
+        if not container.runs_to_completion:
+            running = phases[-1]
+    return largest(phases)
+
+
+def is_extended(name: str) -> bool:
+    """Whether the resource is one that Kubernetes itself does not define."""
+    return "/" in name and "kubernetes.io/" not in name and not name.startswith("requests.")
 
 
 def _is_pod_level(name: str) -> bool:

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from extender.model.fields import Json, nested, text
 
+DEVICE_CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
+"""With a class's name, the resource that requests its devices."""
+
 
 class DeviceClass(NamedTuple):
     extended_resource: str

@@ -24,6 +24,7 @@ class Node(NamedTuple):
     """Status by condition type."""
     images: FrozenMap[int] = EMPTY
     """Bytes by image name."""
+    declared_features: frozenset[str] = frozenset()
     unreadable: bool = False
     capacity: FrozenMap[int] = EMPTY
 
@@ -46,6 +47,7 @@ def parse_node(raw: Json) -> Node:
         unschedulable=nested(raw, "spec", flag, "unschedulable"),
         conditions=_shared(FrozenMap(conditions)),
         images=FrozenMap((sys.intern(name), size) for names, size in images for name in names),
+        declared_features=_shared(frozenset(nested(raw, "status", texts, "declaredFeatures"))),
     )
 
 

@@ -5,14 +5,7 @@ import sys
 from typing import NamedTuple
 
 from extender.model.affinity import NO_AFFINITY, Affinity, Spread, parse_affinity, parse_spread
-from extender.model.containers import (
-    NO_RESIZE,
-    HostPort,
-    Resize,
-    parse_container,
-    parse_resize,
-    parse_resources,
-)
+from extender.model.containers import HostPort, parse_container, parse_resources
 from extender.model.demand import ContainerDemand, ContainerResources, Demand, work_out_demand
 from extender.model.features import required_features
 from extender.model.fields import Json, each, integer, nested, text, text_map, timestamp
@@ -20,6 +13,8 @@ from extender.model.frozen import EMPTY, FrozenMap, interner
 from extender.model.meta import Identity, Meta, Owner, parse_meta
 from extender.model.quantity import amounts
 from extender.model.receipt import as_given
+from extender.model.releases import DEFAULT_RELEASE, Release
+from extender.model.resizes import NO_RESIZE, Resize, parse_resize
 from extender.model.taints import Toleration, parse_toleration
 from extender.model.volumes import NO_VOLUMES, Volumes, parse_volumes
 
@@ -30,7 +25,7 @@ MAX_PRIORITY = 2**31 - 1
 _FAILED_ATTEMPTS = frozenset(
     ("PodScheduled", "False", reason) for reason in ("Unschedulable", "SchedulerError")
 )
-_NO_DEMAND = work_out_demand((), (), ContainerResources((), ()), ())
+_NO_DEMAND = work_out_demand((), ContainerResources((), ()), ())
 
 
 class PodSpec(NamedTuple):
@@ -122,12 +117,12 @@ _known_specs: dict[bytes, PodSpec] = {}
 _NOT_IN_SPEC = ("nodeName", "hostname", "volumes", "volumeMounts", "env")
 
 
-def parse_pod(raw: Json) -> Pod:
+def parse_pod(raw: Json, release: Release = DEFAULT_RELEASE) -> Pod:
     meta = parse_meta(raw)
     node_name = sys.intern(nested(raw, "spec", text, "nodeName"))
     if node_name and meta.annotations:
         meta = meta._replace(annotations=as_given(meta.uid, meta.annotations))
-    status = nested(raw, "status", _status)
+    status = nested(raw, "status", _status, release)
     spec = nested(raw, "spec", _known_spec, meta, status.resize if node_name else NO_RESIZE)
     volumes = nested(raw, "spec", parse_volumes, meta.name)
     created = nested(raw, "metadata", timestamp, "creationTimestamp") or 0.0
@@ -168,15 +163,15 @@ def _trimmed(raw: Json) -> Json:
 
 
 def _spec(raw: Json, meta: Meta, resize: Resize, features: frozenset[str]) -> PodSpec:
-    containers = each(raw, "containers", parse_container, resize, False)
-    init_containers = each(raw, "initContainers", parse_container, resize, True)
-    everything = init_containers + containers
+    containers = each(raw, "containers", parse_container, False)
+    everything = each(raw, "initContainers", parse_container, True) + containers
+    pod_level = nested(raw, "resources", parse_resources)
     return PodSpec(
         demand=work_out_demand(
-            tuple([container.resources for container in containers]),
-            tuple([container.resources for container in init_containers]),
-            nested(raw, "resources", parse_resources),
+            tuple([container.resources for container in everything]),
+            pod_level._replace(requests=resize.pod_level(pod_level.requests)),
             amounts(raw, "overhead"),
+            resize.layouts(everything),
         ),
         priority=integer(raw, "priority"),
         may_preempt=text(raw, "preemptionPolicy") != "Never",
@@ -195,11 +190,15 @@ def _spec(raw: Json, meta: Meta, resize: Resize, features: frozenset[str]) -> Po
     )
 
 
-def _status(raw: Json) -> _Status:
+def _status(raw: Json, release: Release) -> _Status:
     conditions = each(raw, "conditions", _notable_condition)
     started = timestamp(raw, "startTime")
     return _Status(
-        resize=parse_resize(raw, ("PodResizePending", "True", "Infeasible") in conditions),
+        resize=parse_resize(
+            raw,
+            infeasible=("PodResizePending", "True", "Infeasible") in conditions,
+            by_totals=release.resizes_by_pod_totals,
+        ),
         nominated_node=text(raw, "nominatedNodeName"),
         started=NOT_STARTED if started is None else started,
         finished=text(raw, "phase") in ("Succeeded", "Failed"),

@@ -81,6 +81,13 @@ class CsiNode(NamedTuple):
     """The most volumes that each driver can attach. Unlimited drivers are left out."""
     migrated: frozenset[str]
     """The in-tree provisioners whose volumes a CSI driver mounts on this node."""
+    drivers: frozenset[str]
+
+
+class CsiDriver(NamedTuple):
+    reports_capacity: bool
+    must_be_installed: bool
+    """Pods that use it wait for a node whose CSINode lists it."""
 
 
 class StorageCapacity(NamedTuple):
@@ -169,11 +176,15 @@ def parse_csi_node(raw: Json) -> CsiNode:
     return CsiNode(
         FrozenMap(filter(None, nested(raw, "spec", each, "drivers", limit))),
         frozenset(parse_meta(raw).annotations.get(MIGRATED_PLUGINS, "").split(",")),
+        frozenset(nested(raw, "spec", each, "drivers", text, "name")),
     )
 
 
-def parse_reports_capacity(csi_driver: Json) -> bool:
-    return nested(csi_driver, "spec", flag, "storageCapacity")
+def parse_csi_driver(raw: Json) -> CsiDriver:
+    return CsiDriver(
+        reports_capacity=nested(raw, "spec", flag, "storageCapacity"),
+        must_be_installed=nested(raw, "spec", flag, "preventPodSchedulingIfMissing"),
+    )
 
 
 def parse_storage_capacity(raw: Json) -> StorageCapacity:

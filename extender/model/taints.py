@@ -1,9 +1,12 @@
 """Taints and tolerations."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from extender.model.fields import Json, text
+
+_PLAIN_DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Taint(NamedTuple):
@@ -26,9 +29,21 @@ def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     return any(
         key in ("", taint.key)
         and effect in ("", taint.effect)
-        and (operator == "Exists" or (operator in ("", "Equal") and value == taint.value))
+        and _accepts(operator, value, taint.value)
         for key, operator, value, effect in tolerations
     )
+
+
+def _accepts(operator: str, value: str, tainted: str) -> bool:
+    if operator in ("Gt", "Lt"):
+        if not (_is_int64(value) and _is_int64(tainted)):
+            return False
+        return int(tainted) > int(value) if operator == "Gt" else int(tainted) < int(value)
+    return operator == "Exists" or (operator in ("", "Equal") and value == tainted)
+
+
+def _is_int64(value: str) -> bool:
+    return bool(_PLAIN_DECIMAL.fullmatch(value)) and -(2**63) <= int(value) < 2**63
 
 
 def parse_taint(raw: Json) -> Taint:

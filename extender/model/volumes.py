@@ -42,6 +42,7 @@ class Volumes(NamedTuple):
     disks: tuple[Disk, ...] = ()
     empty_dir_bytes: int = 0
     """The size limits of emptyDir volumes that are backed by the node's disk."""
+    images: tuple[str, ...] = ()
 
 
 NO_VOLUMES = Volumes()
@@ -55,6 +56,7 @@ def parse_volumes(spec: Json, pod_name: str) -> Volumes:
         tuple(claim for volume in volumes for claim in volume.claims),
         tuple(disk for volume in volumes for disk in volume.disks),
         sum(volume.empty_dir_bytes for volume in volumes),
+        tuple(image for volume in volumes for image in volume.images),
     )
 
 
@@ -66,6 +68,8 @@ def _volume(raw: Json, pod_name: str) -> Volumes:
         return Volumes(claims=(ClaimUse(f"{pod_name}-{text(raw, 'name')}", ephemeral=True),))
     if raw.get("emptyDir") is not None:
         return Volumes(empty_dir_bytes=nested(raw, "emptyDir", _disk_backed_limit))
+    if raw.get("image") is not None:
+        return Volumes(images=(nested(raw, "image", text, "reference"),))
     return Volumes(disks=parse_disks(raw))
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 from extender.model.fields import FieldError
-from extender.policy.schema import Extender, PolicyFile, Predicate, Priority
+from extender.policy.extenders import check_extenders
+from extender.policy.schema import PolicyFile, Predicate, Priority
 
 
 def check_policy(policy: PolicyFile) -> None:
     _check_presence("predicates", policy.predicates or (), "labelsPresence")
     _check_presence("priorities", policy.priorities or (), "labelPreference")
     _check_priorities(policy.priorities or ())
-    _check_extenders(policy.extenders)
+    check_extenders(policy.extenders)
 
 
 def _check_presence(section: str, entries: Sequence[Predicate | Priority], key: str) -> None:
@@ -37,16 +38,3 @@ def _check_priorities(priorities: Sequence[Priority]) -> None:
             ):
                 problem = f"all {key} entries share one weight; {earlier.name} has {earlier.weight}"
                 raise FieldError(problem, "priorities", index, "weight")
-
-
-def _check_extenders(extenders: Sequence[Extender]) -> None:
-    binders = [index for index, extender in enumerate(extenders) if extender.bind_verb]
-    if len(binders) > 1:
-        raise FieldError("only one extender may bind", "extenders", binders[1], "bindVerb")
-    managed: set[str] = set()
-    for index, extender in enumerate(extenders):
-        for position, resource in enumerate(extender.managed_resources):
-            if resource.name in managed:
-                path = ("extenders", index, "managedResources", position, "name")
-                raise FieldError(f"{resource.name} is already managed", *path)
-            managed.add(resource.name)

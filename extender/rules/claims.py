@@ -3,6 +3,7 @@
 from abc import ABC
 
 from extender.cache.cluster import Cluster
+from extender.model.devices import DEVICE_CLASS_PREFIX
 from extender.model.pod import Pod
 from extender.model.storage import Claim
 from extender.rules.contract import Predicate
@@ -22,6 +23,8 @@ def served_by_device_classes(pod: Pod, cluster: Cluster) -> list[str]:
     if not classes:
         return []
     served = {device_class.extended_resource for device_class in classes.values()}
+    if cluster.release.serves_device_classes_by_name:
+        served.update(f"{DEVICE_CLASS_PREFIX}{name}" for _, name in classes)
     return [name for name, amount in pod.requests.items() if amount and name in served]
 
 

@@ -80,6 +80,14 @@ def group_selector(pod: Pod, cluster: Cluster) -> Selector:
     return selector
 
 
+def spreads_of(pod: Pod, defaults: Sequence[Spread], cluster: Cluster) -> Sequence[Spread]:
+    """The pod's own constraints. If it has none, the defaults, applied to it and its siblings."""
+    if pod.spec.spreads or not defaults:
+        return pod.spec.spreads
+    selector = group_selector(pod, cluster)
+    return [spread._replace(selector=selector) for spread in defaults] if selector else ()
+
+
 def with_every_key(spreads: Sequence[Spread], cluster: Cluster) -> NodeSet:
     nodes = cluster.nodes.present
     for spread in spreads:

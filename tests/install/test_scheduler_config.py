@@ -3,7 +3,8 @@ import pytest
 from extender.documents.errors import InputError
 from extender.documents.output import dump
 from extender.install.scheduler_config import scheduler_config
-from extender.policy.file import read_policy_spec
+from extender.policy.file import spec_of
+from extender.policy.reading import read_scheduler_file
 
 URL = "http://127.0.0.1:8888"
 
@@ -100,7 +101,7 @@ def test_https_always_names_a_ca(format, key):
 def test_a_policy_lists_the_rules_wherever_1_9_might_read_it(save):
     def predicates(version):
         text = dump(config(format="policy", kube_version=version), "json")
-        listed = read_policy_spec(save(text)).predicates
+        listed = spec_of(read_scheduler_file(save(text))).predicates
         return listed and {choice.name for choice in listed}
 
     assert predicates("1.22") is None

@@ -9,6 +9,7 @@ import pytest
 from extender.engine import builtin
 from extender.engine.pipeline import Engine
 from extender.engine.preemption import best_candidate
+from extender.feed.kinds import KINDS
 from extender.feed.stores import stores_for
 from extender.model.fields import FieldError
 from extender.model.pod import parse_pod
@@ -38,6 +39,22 @@ ODD_VALUES = [
     {},
     {"": None},
     {"x": []},
+]
+WORKLOAD = {"selector": {"matchLabels": {"app": "web"}}, "replicas": 2, "parallelism": 2}
+HELD = {"resources": {"requests": {"cpu": "2"}}, "allocatedResources": {"cpu": "1"}}
+OTHER_KINDS = [
+    *(b.thing("apps/v1", kind, "w", spec=WORKLOAD) for kind in ("Deployment", "DaemonSet")),
+    b.thing("batch/v1", "Job", "w", spec=WORKLOAD),
+    b.thing("resource.k8s.io/v1", "DeviceClass", "c", spec={"extendedResourceName": "a.b/gpu"}),
+    b.node("new", status={"declaredFeatures": ["VolumeBindMountOptions"]}),
+    b.pod(
+        "new",
+        on="new",
+        containers=[b.container(restartPolicyRules=[{"action": "RestartAllContainers"}])],
+        resources=HELD["resources"],
+        volumes=[{"name": "v", "image": {"reference": "app:1"}}],
+        status=HELD | {"containerStatuses": [{"name": "main", **HELD}]},
+    ),
 ]
 EVERY_RULE = b.policy_of(
     sorted(builtin.PREDICATE_NAMES), sorted(builtin.PRIORITY_NAMES), always_check_all=True
@@ -81,11 +98,11 @@ def test_a_mutation_is_read_or_named(seed):
     dice, by_kind = random.Random(seed), defaultdict(list)
     ledger = b.ledger_of()
     stores, engine = stores_for(ledger), Engine(ledger.cluster, EVERY_RULE)
-    for obj in random_cluster(seed + 1, 40):
+    for obj in [*random_cluster(seed + 1, 40), *OTHER_KINDS]:
         if obj["kind"] in stores:
             by_kind[obj["kind"]].append(obj)
             stores[obj["kind"]].load(obj)
-    assert by_kind.keys() == stores.keys()
+    assert by_kind.keys() >= {name for name in stores if KINDS[name].parse}
     outcomes = Counter()
     for _ in range(1200):
         kind = dice.choice([*by_kind, *["Pod"] * 8])

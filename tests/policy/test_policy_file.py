@@ -10,11 +10,16 @@ from extender.documents.output import dump
 from extender.documents.reading import read_documents
 from extender.engine.registry import Registry
 from extender.engine.spec import PolicySpec, RuleChoice
-from extender.policy.file import load_policy, read_policy_spec
+from extender.policy.file import load_policy, spec_of
+from extender.policy.reading import read_scheduler_file
 
 EVERY_NAME = Path(__file__).with_name("every_name.yaml")
 MANUAL = Path(__file__).parents[2] / "docs" / "policy.md"
 RATIO = "requestedToCapacityRatioArguments"
+
+
+def read_policy_spec(path):
+    return spec_of(read_scheduler_file(path))
 
 
 def refusal(path):
@@ -40,7 +45,8 @@ def in_config_map(text):
 def test_no_name_or_argument_of_any_release_is_lost():
     spec = read_policy_spec(EVERY_NAME)
     assert (len(spec.predicates), len(spec.priorities)) == (28, 17)
-    assert (spec.hard_pod_affinity_weight, spec.always_check_all) == (10, True)
+    assert spec.changes[0].argument == {"hard_pod_affinity_weight": 10}
+    assert spec.always_check_all
     load_policy(EVERY_NAME, Registry())  # raises for a name that the registry lacks
 
 
@@ -77,7 +83,7 @@ def test_absent_null_and_empty(save, text, spec):
             {
                 RATIO: {
                     "shape": [{"utilization": 0, "score": 3}],
-                    "resources": [{"name": "cpu", "weight": 1}, {"name": "memory", "weight": 1}],
+                    "resources": [],
                 }
             },
         ),
@@ -101,9 +107,10 @@ def test_built_in_arguments_are_completed_and_users_own_are_untouched(save, writ
 SHAPE = f"{RATIO}: {{shape: [{{}}]}}"
 REFUSED = {
     "# nothing": "f: is empty; expected a Policy",
-    "kind: Policy\n---\nkind: Policy": "f:3: a second document begins here",
+    "kind: Policy\n---\nkind: Policy": "f:3: this is the file's second",
     "- a": "f:1: must be a mapping of fields",
-    "profiles: []\nkind: KubeSchedulerConfiguration": "f:2: kind: expected Policy, not 'KubeSch",
+    "kind: Pod": "f:1: kind: expected a Policy or a KubeSchedulerConfiguration",
+    "predicates: [{name: HostName, argument: {a: 1}}]": "argument.a: HostName takes no argument",
     "apiVersion: v2": "f:1: apiVersion: must be 'v1' or",
     "kind: Policy\npredicate: []": "f:2: predicate: unknown field; did you mean predicates?",
     "predicates: [{name: A, zzz: 1}]": "f:1: predicates[0].zzz: unknown field; use name, argument",
@@ -138,7 +145,7 @@ REFUSED = {
     "extenders: [{managedResources: [{name: cpu}]}]": "name: must name an extended resource",
     "extenders: [{managedResources: [{name: kubernetes.io/a}]}]": "must name an extended resource",
     "extenders: [&a {managedResources: [{name: a.b/c}]}, *a]": "a.b/c is already managed",
-    "kind: ConfigMap\ndata: {policy.json: ''}": "f:2: data: expected the Policy as text under",
+    "kind: ConfigMap\ndata: {policy.json: ''}": "f:1: kind: expected a Policy or a",
     in_config_map('{"kind": "Policy",\n "predicate": []}'): "f:6: data['policy.cfg'].predicate: ",
     in_config_map('{"kind": "Policy",\n\n]'): "f:7: data['policy.cfg']: not valid JSON",
     'kind: ConfigMap\ndata:\n  policy.cfg: "\\n\\nx: 1"': "f:3: data['policy.cfg'].x: unknown",

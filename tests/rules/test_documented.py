@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from extender.engine import builtin
-from extender.rules.predicates import node_condition
+from extender.rules.predicates import node_condition, volume_limits
 from tests import builders as b
 
 PAGE = (Path(__file__).parents[2] / "docs" / "rules.md").read_text(encoding="utf-8")
@@ -28,7 +28,10 @@ def reasons_of(name, rule):
         return reasons | {node_condition.unschedulable.REASON}
     if hasattr(rule, "reason"):
         return {rule.reason}
-    return {text for key, text in vars(inspect.getmodule(rule)).items() if key.startswith("REASON")}
+    if isinstance(rule, volume_limits.DiskLimit):
+        return {volume_limits.REASON}
+    constants = vars(inspect.getmodule(rule)).items()
+    return {text.format("DRIVER") for key, text in constants if key.startswith("REASON")}
 
 
 def test_every_name_is_listed():

@@ -1,4 +1,10 @@
-"""RefuseDoctorProbe: turns down the pod with which `extender doctor` checks that we are called."""
+"""RefuseDoctorProbe: turns down the pod with which `extender doctor` checks that we are called.
+
+The refusal lists the rules in force, so doctor learns them wherever the extender runs.
+"""
+
+import re
+from collections.abc import Mapping
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet
@@ -8,10 +14,22 @@ from extender.rules.contract import Predicate, Rejections
 ANNOTATION = "kube-extender.io/probe"
 REASON = "node(s) were withheld from a kube-extender probe"
 
+_REPORT = re.compile(re.escape(REASON) + r" \[(.*?)\]")
+
 
 class Probe(Predicate):
+    def __init__(self, **report: str) -> None:
+        words = " ".join(f"{key}={value}".rstrip("=") for key, value in report.items())
+        self._refusal = f"{REASON} [{words}]"
+
     def refuse(self, pod: Pod, cluster: Cluster) -> str | None:
-        return REASON if ANNOTATION in pod.annotations else None
+        return self._refusal if ANNOTATION in pod.annotations else None
 
     def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
         return {}
+
+
+def read_report(message: str) -> Mapping[str, str] | None:
+    """What a Probe was given, from the message that the scheduler made of its refusal."""
+    found = _REPORT.search(message)
+    return dict(word.partition("=")[::2] for word in found[1].split()) if found else None

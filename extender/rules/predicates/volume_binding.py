@@ -120,7 +120,8 @@ def _provisioning(claim: Claim, cluster: Cluster) -> Iterator[tuple[str, NodeSet
         yield REASON_NO_VOLUME, 0
         return
     yield REASON_NO_VOLUME, cluster.nodes.matching_any(storage_class.allowed_topologies)
-    if claim.size and cluster.reports_capacity.get(storage_class.provisioner):
+    driver = cluster.csi_drivers.get(storage_class.provisioner)
+    if claim.size and driver and driver.reports_capacity:
         roomy = (c for c in cluster.capacities.group(class_name) if c.largest_volume >= claim.size)
         yield REASON_NO_SPACE, union(cluster.nodes.matching(capacity.nodes) for capacity in roomy)
 

@@ -8,15 +8,16 @@ from functools import partial
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
-from extender.cache.nodeset import NodeSet, from_indexes
+from extender.cache.nodeset import NodeSet, from_indexes, union, without
 from extender.model.pod import Pod
 from extender.model.storage import Claim
 from extender.model.volumes import AZURE_DISK, CINDER, EBS, GCE_PD, Disk
 from extender.rules.claims import STORAGE_KINDS, VolumePredicate, claims_of
-from extender.rules.contract import Rejections
+from extender.rules.contract import Rejections, first_reasons
 from extender.rules.in_tree import DRIVER_OF_PROVISIONER, PLUGINS
 
 REASON = "node(s) exceed max volume count"
+REASON_NO_DRIVER = "{} CSI driver is not installed on the node"
 
 _NITRO_INSTANCE = re.compile(r"^[cmr]5|t3|z1d")
 _INSTANCE_TYPE_LABELS = ("beta.kubernetes.io/instance-type", "node.kubernetes.io/instance-type")
@@ -87,7 +88,18 @@ class _VolumeLimit(VolumePredicate, ABC):
 
 
 class CsiVolumeLimit(_VolumeLimit):
-    kinds = STORAGE_KINDS | {"CSINode", "VolumeAttachment"}
+    kinds = STORAGE_KINDS | {"CSINode", "CSIDriver", "VolumeAttachment"}
+
+    def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
+        if not pod.volumes.claims and not pod.volumes.disks:
+            return {}
+        checks = (
+            (REASON_NO_DRIVER.format(name), _lacking_driver(name, nodes, cluster))
+            for name in sorted({pool for pool, _ in self._of_pod(pod, cluster)})
+            if (driver := cluster.csi_drivers.get(name)) and driver.must_be_installed
+        )
+        lacking = first_reasons(nodes, checks)
+        return lacking | super().reject(pod, without(nodes, union(lacking.values())), cluster)
 
     def _of_disk(self, disk: Disk) -> _Attached | None:
         return (PLUGINS[disk.kind].driver, disk.id) if disk.kind in PLUGINS else None
@@ -129,6 +141,14 @@ class DiskLimit(_VolumeLimit):
         types = (node.node.labels.get(label, "") for label in _INSTANCE_TYPE_LABELS)
         is_nitro = self.kind == EBS and any(map(_NITRO_INSTANCE.search, types))
         return node.allocatable.get(self.allocatable_name, 25 if is_nitro else self.default)
+
+
+def _lacking_driver(name: str, nodes: NodeSet, cluster: Cluster) -> NodeSet:
+    def lacks(states: list[NodeState]) -> list[int]:
+        csi_nodes = (cluster.csi_nodes.get(state.name) for state in states)
+        return [not (csi_node and name in csi_node.drivers) for csi_node in csi_nodes]
+
+    return nodes & cluster.equivalence.numbers((_lacking_driver, name), nodes, lacks).nonzero()
 
 
 def _provisioner(claim: Claim, cluster: Cluster) -> str:

@@ -1,7 +1,7 @@
-"""LeastRequestedPriority and MostRequestedPriority: the mean of a cpu and a memory score."""
+"""LeastRequestedPriority and MostRequestedPriority: the weighted mean of resources' scores."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import partial
 from operator import attrgetter
 
@@ -10,59 +10,81 @@ from extender.cache.nodes import Load, NodeState
 from extender.cache.nodeset import NodeSet
 from extender.cache.numbers import ZERO, NodeNumbers
 from extender.model.pod import Pod
-from extender.rules.contract import MAX_SCORE, Priority
+from extender.rules.contract import Priority
+from extender.rules.priorities import utilisation
 from extender.rules.priorities.brackets import Bracket, bracket
-
-_Rate = Callable[[int, Iterable[Load]], list[int]]
-_Amounts = list[tuple[str, int]]
+from extender.rules.priorities.utilisation import CPU_AND_MEMORY, Amounts, Resources
 
 
-@dataclass
-class Allocation(Priority):
-    rate: _Rate
-    best_case: Callable[[Bracket], int]
-    """Picks the end of a bracket that rates highest."""
+class _Allocation(Priority, ABC):
+    def __init__(self, resources: Resources = ()) -> None:
+        self._weights = utilisation.weights_of(resources)
+        self._is_plain = self._weights == CPU_AND_MEMORY
+
+    @staticmethod
+    @abstractmethod
+    def _rate(amount: int, loads: Iterable[Load]) -> list[int]: ...
+
+    @staticmethod
+    @abstractmethod
+    def _best_case(bracket: Bracket) -> int:
+        """The end of a bracket that rates highest."""
 
     def score(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
-        return self._mean(_amounts(pod), nodes, cluster)
+        return self._mean(self._amounts(pod), nodes, cluster)
 
     def ceiling(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
-        amounts = [(name, self.best_case(bracket(name, n))) for name, n in _amounts(pod)]
+        amounts = tuple(
+            (name, self._best_case(bracket(name, amount)) if name in CPU_AND_MEMORY else amount)
+            for name, amount in self._amounts(pod)
+        )
         return self._mean(amounts, nodes, cluster)
 
-    def _mean(self, amounts: _Amounts, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
+    def _amounts(self, pod: Pod) -> Amounts:
+        return utilisation.scored_amounts(self._weights, pod.spec.demand.scored_incoming)
+
+    def _mean(self, amounts: Amounts, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
+        if self._is_plain:
+            return self._mean_of_cpu_and_memory(amounts, nodes, cluster)
+
+        def compute(states: list[NodeState]) -> list[int]:
+            sums = utilisation.weighted_sums(self._rate, amounts, self._weights, states)
+            return [total // weight if weight else 0 for total, weight in sums]
+
+        key = (type(self), amounts, *self._weights.items())
+        return cluster.equivalence.numbers(key, nodes, compute)
+
+    def _mean_of_cpu_and_memory(
+        self, amounts: Amounts, nodes: NodeSet, cluster: Cluster
+    ) -> NodeNumbers:
+        """Cached by resource, so that pods which share one of the two amounts share its scores."""
         scores = ZERO
         for resource, amount in amounts:
-            rate = partial(self._rate, resource, amount)
-            scores += cluster.equivalence.numbers((self.rate, resource, amount), nodes, rate)
+            rate = partial(self._rate_nodes, resource, amount)
+            scores += cluster.equivalence.numbers((type(self), resource, amount), nodes, rate)
         # A resource that a node lacks drops out of its mean.
         with_both = nodes & cluster.equivalence.numbers(_has_both, nodes, _has_both).nonzero()
         return scores.replace(with_both, scores.halved().within(with_both))
 
-    def _rate(self, resource: str, amount: int, states: list[NodeState]) -> list[int]:
-        return self.rate(amount, map(attrgetter(resource), states))
+    def _rate_nodes(self, resource: str, amount: int, states: list[NodeState]) -> list[int]:
+        return self._rate(amount, map(attrgetter(resource), states))
 
 
-def _amounts(pod: Pod) -> _Amounts:
-    return [(name, pod.spec.demand.scored_incoming.get(name, 0)) for name in ("cpu", "memory")]
+class LeastRequested(_Allocation):
+    _rate = staticmethod(utilisation.share_free)
+
+    @staticmethod
+    def _best_case(bracket: Bracket) -> int:
+        return bracket.least
+
+
+class MostRequested(_Allocation):
+    _rate = staticmethod(utilisation.share_used)
+
+    @staticmethod
+    def _best_case(bracket: Bracket) -> int:
+        return bracket.most
 
 
 def _has_both(states: list[NodeState]) -> list[int]:
     return [bool(state.cpu[0] and state.memory[0]) for state in states]
-
-
-def _share_free(amount: int, loads: Iterable[Load]) -> list[int]:
-    return [
-        free * MAX_SCORE // total if (free := total - used - amount) > 0 else 0
-        for total, _, used in loads
-    ]
-
-
-def share_used(amount: int, loads: Iterable[Load]) -> list[int]:
-    return [
-        min(used + amount, total) * MAX_SCORE // total if total else 0 for total, _, used in loads
-    ]
-
-
-LEAST_REQUESTED = Allocation(_share_free, best_case=min)
-MOST_REQUESTED = Allocation(share_used, best_case=max)

@@ -1,18 +1,16 @@
 """RequestedToCapacityRatioPriority: a score drawn from utilisation along a broken line."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
 
 from extender.cache.cluster import Cluster
-from extender.cache.nodes import NodeState
+from extender.cache.nodes import Load, NodeState
 from extender.cache.nodeset import NodeSet
 from extender.cache.numbers import NodeNumbers
 from extender.model.pod import Pod
 from extender.rules.contract import Priority
-from extender.rules.priorities.allocation import share_used
+from extender.rules.priorities import utilisation
 
-_ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
 _DEFAULT_SHAPE = ({"utilization": 0, "score": 10}, {"utilization": 100, "score": 0})
 
 
@@ -20,39 +18,26 @@ class CapacityRatio(Priority):
     def __init__(
         self,
         shape: Sequence[Mapping[str, int]] = _DEFAULT_SHAPE,
-        resources: Sequence[Mapping[str, Any]] = (),
+        resources: utilisation.Resources = (),
     ) -> None:
         points = [(point["utilization"], point["score"] * 10) for point in shape]
-        self._by_utilisation = [_along(points, utilisation) for utilisation in range(101)]
-        self._weights: dict[str, int] = {r["name"]: r["weight"] for r in resources} or {
-            "cpu": 1,
-            "memory": 1,
-        }
+        # A resource that scores 0 drops out of the mean.
+        self._by_share_used = tuple(_along(points, share) or None for share in range(101))
+        self._weights = utilisation.weights_of(resources)
+        self._key = repr((points, self._weights))
 
     def score(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
-        requests = pod.spec.demand.scored_incoming
-        amounts = tuple(
-            (name, requests.get(name, 0))
-            for name in self._weights
-            if name in _ALWAYS_SCORED or requests.get(name)
-        )
-        return cluster.equivalence.numbers(
-            (self, amounts), nodes, lambda states: self._mean_scores(amounts, states)
-        )
+        amounts = utilisation.scored_amounts(self._weights, pod.spec.demand.scored_incoming)
 
-    def _mean_scores(
-        self, amounts: Sequence[tuple[str, int]], states: list[NodeState]
-    ) -> list[int]:
-        totals, weights = [0] * len(states), [0] * len(states)
-        for name, amount in amounts:
-            loads = [state.load(name) for state in states]
-            for position, utilisation in enumerate(share_used(amount, loads)):
-                score = self._by_utilisation[utilisation]
-                if score and states[position].allocatable.get(name):
-                    totals[position] += score * self._weights[name]
-                    weights[position] += self._weights[name]
-        # The weighted mean, rounded half up.
-        return [(2 * t + w) // (2 * w) if w else 0 for t, w in zip(totals, weights, strict=True)]
+        def means(states: list[NodeState]) -> list[int]:
+            sums = utilisation.weighted_sums(self._rate, amounts, self._weights, states)
+            # Rounded half up.
+            return [(2 * total + weight) // (2 * weight) if weight else 0 for total, weight in sums]
+
+        return cluster.equivalence.numbers((CapacityRatio, self._key, amounts), nodes, means)
+
+    def _rate(self, amount: int, loads: Iterable[Load]) -> list[int | None]:
+        return [self._by_share_used[share] for share in utilisation.share_used(amount, loads)]
 
 
 def _along(points: list[tuple[int, int]], x: int) -> int:

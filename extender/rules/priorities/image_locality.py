@@ -14,7 +14,8 @@ _MOST_PER_CONTAINER = 1000 * _MEBIBYTE
 class ImageLocality(Priority):
     def score(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
         held = ZERO
-        for image in pod.spec.images:
+        mounted = pod.volumes.images if cluster.release.scores_image_volumes else ()
+        for image in pod.spec.images + mounted:
             if by_size := cluster.nodes.by_image.get(_with_tag(image)):
                 # A rare image counts for less, or its few nodes would attract every replica.
                 share = union(by_size.values()).bit_count() / cluster.nodes.present.bit_count()

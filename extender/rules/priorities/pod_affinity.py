@@ -13,11 +13,15 @@ from extender.rules.placement import namespace_labels, pods_matching_all
 
 @dataclass
 class PodAffinity(Priority):
-    hard_weight: int
+    hard_pod_affinity_weight: int = 1
     """What a placed pod's required affinity for this pod is worth."""
+    ignore_preferred_terms_of_existing_pods: bool = False
+    """Whether to skip the rule for a pod that has no preferred terms of its own."""
     kinds = frozenset(["Namespace"])
 
     def score(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
+        if self.ignore_preferred_terms_of_existing_pods and not pod.spec.affinity.preferred_pods:
+            return ZERO
         # Summed per node first, so that each topology is visited once however many terms use it.
         per_node: dict[tuple[str, bool], NodeNumbers] = {}
         for weight, key, counts in self._credits(pod, cluster):
@@ -45,4 +49,4 @@ class PodAffinity(Priority):
         for placed, owners in cluster.preferring_terms.selecting(pod, own_labels):
             yield placed.weight, placed.term.topology_key, owners
         for placed, owners in cluster.requiring_terms.selecting(pod, own_labels):
-            yield self.hard_weight, placed.term.topology_key, owners
+            yield self.hard_pod_affinity_weight, placed.term.topology_key, owners

@@ -1,4 +1,4 @@
-"""EvenPodsSpreadPriority: soft topology spread constraints, or the system's default ones."""
+"""EvenPodsSpreadPriority: soft topology spread constraints, a pod's own or the default ones."""
 
 import math
 from collections.abc import Sequence
@@ -6,33 +6,34 @@ from collections.abc import Sequence
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet, without
 from extender.cache.numbers import ZERO, NodeNumbers
-from extender.model.affinity import HOSTNAME, ZONE, Spread
+from extender.model.affinity import HOSTNAME, ZONE, Spread, parse_spread
+from extender.model.fields import Json
 from extender.model.pod import Pod
 from extender.rules.contract import MAX_SCORE, Priority
 from extender.rules.placement import (
     GROUP_KINDS,
     count_peers,
-    group_selector,
     included_nodes,
+    spreads_of,
     with_every_key,
 )
 
-_DEFAULT_SKEWS = {HOSTNAME: 3, ZONE: 5}
+_SYSTEM_DEFAULTS = (Spread(HOSTNAME, 3, ()), Spread(ZONE, 5, ()))
 
 
 class EvenSpread(Priority):
     kinds = GROUP_KINDS
 
+    def __init__(self, default_constraints: Sequence[Json] | None = None) -> None:
+        self._defaults: Sequence[Spread] = _SYSTEM_DEFAULTS
+        if default_constraints is not None:
+            self._defaults = [parse_spread(raw, {}) for raw in default_constraints]
+
     def score(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
-        if pod.spec.spreads:
-            spreads = [spread for spread in pod.spec.spreads if not spread.hard]
-            counted = with_every_key(spreads, cluster)
-        else:
-            selector = group_selector(pod, cluster)
-            spreads = [
-                Spread(key, skew, selector) for key, skew in _DEFAULT_SKEWS.items() if selector
-            ]
-            counted = cluster.nodes.present
+        spreads = [each for each in spreads_of(pod, self._defaults, cluster) if not each.hard]
+        # The system's defaults alone also score the nodes that lack one of their keys.
+        is_lenient = not pod.spec.spreads and self._defaults is _SYSTEM_DEFAULTS
+        counted = cluster.nodes.present if is_lenient else with_every_key(spreads, cluster)
         nodes &= counted
         if not spreads or not nodes:
             return ZERO
