@@ -42,10 +42,11 @@ def doctor(
 
     from extender.install.doctor.examination import examine
     from extender.install.doctor.result import Status
-    from extender.install.doctor.setup import read_setup
+    from extender.install.doctor.setup import Setup
     from extender.kube.client import KubeClient
     from extender.kube.credentials import load_credentials
     from extender.kube.kubeconfig import find_context
+    from extender.policy.reading import read_scheduler_file
 
     async def count_findings() -> int:
         task = asyncio.current_task()
@@ -55,7 +56,7 @@ def doctor(
             asyncio.get_running_loop().add_signal_handler(
                 number, lambda: task.cancelling() or task.cancel()
             )
-        setup = read_setup(scheduler_config) if scheduler_config else None
+        setup = Setup(read_scheduler_file(scheduler_config)) if scheduler_config else None
         findings = 0
         async with KubeClient(await load_credentials(find_context(kubeconfig, context))) as client:
             async for result in examine(client, scheduler_name, setup, namespace, timeout):

@@ -1,5 +1,6 @@
 """extender scheduler-config"""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -12,21 +13,31 @@ TlsFile = Annotated[
 
 
 def scheduler_config(
+    original: Annotated[
+        Path | None,
+        typer.Option(
+            "--from", metavar="FILE", help="Your scheduler's configuration or Policy, to add to."
+        ),
+    ] = None,
     url: Annotated[str, typer.Option(help="The extender's root.")] = "http://127.0.0.1:8888",
     mode: Annotated[
         Literal["advise", "decide"],
         typer.Option(help="advise: add to the scheduler's rules. decide: replace them."),
     ] = "advise",
     format: Annotated[
-        Literal["config", "policy"],
+        Literal["config", "policy"] | None,
         typer.Option(help="A KubeSchedulerConfiguration, or a Policy for Kubernetes up to 1.22."),
-    ] = "config",
+    ] = None,
     kube_version: Annotated[
         str | None, typer.Option(metavar="1.34", help="The scheduler's version.")
     ] = None,
     scheduler_name: Annotated[
-        str, typer.Option(metavar="NAME", help="The schedulerName that pods ask for.")
-    ] = "default-scheduler",
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The schedulerName that pods ask for. By default the file's or default-scheduler.",
+        ),
+    ] = None,
     scheduler_kubeconfig: Annotated[
         str | None,
         typer.Option(metavar="PATH", help="The scheduler's kubeconfig, if it is not in a pod."),
@@ -42,9 +53,13 @@ def scheduler_config(
     """Print the configuration that makes kube-scheduler call the extender."""
     from extender.documents.output import dump
     from extender.install.scheduler_config import scheduler_config as build
+    from extender.model.text import printable
+    from extender.policy.reading import read_scheduler_file
 
     with one_line_errors():
         document = build(
+            original=read_scheduler_file(original) if original else None,
+            note=lambda text: typer.echo(printable(f"Note: {text}"), err=True),
             url=url,
             mode=mode,
             format=format,
@@ -55,4 +70,5 @@ def scheduler_config(
             cert_file=cert_file,
             key_file=key_file,
         )
-    typer.echo(dump(document, output or ("json" if format == "policy" else "yaml")).rstrip("\n"))
+    output = output or ("json" if document["kind"] == "Policy" else "yaml")
+    typer.echo(dump(document, output).rstrip("\n"))

@@ -1,6 +1,8 @@
-"""What each release of kube-scheduler calls its own rules. A release is its minor number."""
+"""What each release of kube-scheduler calls its own rules."""
 
 from typing import Any
+
+from extender.model.releases import Release
 
 _FIRST_WITH_MULTI_POINT = 23
 _EVERY_POINT = "preFilter filter preScore score"
@@ -62,22 +64,23 @@ _LASTING_PRIORITIES = {
 }
 
 
-def decide_plugins(release: int) -> dict[str, Any]:
-    """A profile's `plugins`, less the ones that the engine replaces."""
-    plugins: dict[str, Any] = {}
+def replaced_in(release: Release) -> dict[str, list[str]]:
+    """The plugins that decide mode disables, by extension point."""
+    names: dict[str, list[str]] = {}
     for name, points in _REPLACED.items():
-        if release <= _LAST_RELEASE.get(name, release):
-            for point in ["multiPoint"] if release >= _FIRST_WITH_MULTI_POINT else points.split():
-                plugins.setdefault(point, {"disabled": []})["disabled"].append({"name": name})
-    return plugins
+        if release.minor <= _LAST_RELEASE.get(name, release.minor):
+            has_multi_point = release.minor >= _FIRST_WITH_MULTI_POINT
+            for point in ["multiPoint"] if has_multi_point else points.split():
+                names.setdefault(point, []).append(name)
+    return names
 
 
-def policy_rules(release: int | None) -> dict[str, Any]:
+def policy_rules(release: Release | None) -> dict[str, Any]:
     """The lists that keep a scheduler's own rules on; for no release, ones that suit them all.
 
     From 1.10 an absent list means the defaults, but 1.9 then checks nothing.
     """
-    if release is not None and release >= 10:
+    if release is not None and release.minor >= 10:
         return {}
     predicates = _LASTING_PREDICATES + (_DROPPED_PREDICATES if release else ())
     return {

@@ -29,11 +29,10 @@ def parse_resources(raw: Json) -> ContainerResources:
 
 def parse_container(raw: Json, is_init: bool) -> Container:
     name, image = text(raw, "name"), sys.intern(text(raw, "image"))
-    requests, limits, *_ = nested(raw, "resources", parse_resources)
-    if is_init and text(raw, "restartPolicy") != "Always":
-        return Container(name, image, ContainerResources(requests, limits, True), ())
-    host_ports = tuple(filter(None, each(raw, "ports", _host_port)))
-    return Container(name, image, ContainerResources(requests, limits), host_ports)
+    is_sidecar = is_init and text(raw, "restartPolicy") == "Always"
+    resources = nested(raw, "resources", parse_resources)._replace(init=is_init, sidecar=is_sidecar)
+    ports = () if resources.runs_to_completion else each(raw, "ports", _host_port)
+    return Container(name, image, resources, tuple(filter(None, ports)))
 
 
 def _host_port(raw: Json) -> HostPort | None:

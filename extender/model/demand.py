@@ -16,8 +16,13 @@ _Totals = dict[str, int]
 class ContainerResources(NamedTuple):
     requests: Amounts
     limits: Amounts
-    runs_to_completion: bool = False
-    """An init container that is not a sidecar."""
+    init: bool = False
+    sidecar: bool = False
+    """An init container that keeps running."""
+
+    @property
+    def runs_to_completion(self) -> bool:
+        return self.init and not self.sidecar
 
 
 Layout = tuple[ContainerResources, ...]
@@ -75,9 +80,7 @@ def work_out_demand(
             for name, nanos in resources.requests + resources.limits
         ),
         containers=tuple(
-            ContainerDemand(_counted(dict(container.requests)), init)
-            for init, listed in ((True, init_containers), (False, containers))
-            for container in listed
+            ContainerDemand(_counted(dict(each.requests)), each.init) for each in containers
         ),
     )
 

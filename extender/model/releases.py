@@ -19,6 +19,14 @@ class Release(NamedTuple):
         return f"1.{self.minor}"
 
     @property
+    def watches_volume_attachments(self) -> bool:
+        return self.minor >= 32
+
+    @property
+    def allocates_devices(self) -> bool:
+        return self.minor >= 34
+
+    @property
     def clears_nominations_without_post_filter(self) -> bool:
         return self.minor >= 35
 
@@ -38,6 +46,20 @@ class Release(NamedTuple):
     @property
     def checks_declared_features(self) -> bool:
         return self.minor >= 36
+
+    @property
+    def guards_claim_binding(self) -> bool:
+        """Whether allocating a device claim needs rights of its own."""
+        return self.minor >= 36
+
+    @property
+    def watches_device_taint_rules(self) -> bool:
+        return self.minor >= 37
+
+    @property
+    def gang_resource(self) -> str:
+        """What the scheduler watches when the GenericWorkload gate is on."""
+        return "podgroups" if self.minor >= 36 else "workloads"
 
     @property
     def resizes_by_pod_totals(self) -> bool:

@@ -29,9 +29,6 @@ def read_profiles(
 
     With `packs`, a profile that states no scoring strategy has MostAllocated. Raises FieldError.
     """
-    if not config.has_multi_point:
-        problem = "only v1 and v1beta3 can be read; for Kubernetes up to 1.22, use a Policy"
-        raise FieldError(problem, "apiVersion")
     if scheduler_name and scheduler_name not in config.by_name:
         problem = f"no profile is named {scheduler_name}; choose from {', '.join(config.by_name)}"
         raise FieldError(problem, "profiles")
@@ -82,6 +79,8 @@ def _refuse_misspelt(name: str, *path: str | int) -> None:
 
 
 def _read(profile: Profile, config: Configuration, packs: bool) -> spec.Profile:
+    if not config.has_multi_point:
+        profile = _unchanged_from_the_defaults(profile, config)
     for point, plugins in profile.plugins.by_point().items():
         for index, enabled in enumerate(plugins.enabled):
             _refuse_misspelt(enabled.name, "plugins", point, "enabled", index)
@@ -104,6 +103,16 @@ def _read(profile: Profile, config: Configuration, packs: bool) -> spec.Profile:
         elif plugin.priority:
             changes.append(_change(plugin.priority, given, on.weights.get(name, 0)))
     return spec.Profile(profile.scheduler_name, tuple(changes), on.preempts)
+
+
+def _unchanged_from_the_defaults(profile: Profile, config: Configuration) -> Profile:
+    """An older version of the format will do only as `scheduler-config` prints it."""
+    points = profile.plugins.by_point().values()
+    if profile.plugin_config or any(
+        p.enabled or (p.disabled and not config.decides) for p in points
+    ):
+        raise FieldError("plugins can be read only in v1 and v1beta3; up to 1.22, use a Policy")
+    return profile.model_copy(update={"plugins": configuration.Plugins()})
 
 
 def _strategy(strategy: Json | None, weight: int, packs: bool) -> Iterator[Change]:

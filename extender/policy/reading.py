@@ -6,10 +6,8 @@ Every command reads these files through here.
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from extender.documents.errors import FieldPath, InputError
 from extender.documents.reading import Located, parse_documents, read_documents
@@ -27,37 +25,39 @@ _DECLARES_OUR_KIND = re.compile(rf"""kind["']?\s*:\s*["']?(Policy|{KIND})\b""", 
 _LITERAL_BLOCK = re.compile(rb":\s+\|")
 
 
-@dataclass(frozen=True)
-class SchedulerFile:
+class _Place(NamedTuple):
     document: Located
     holder: Located | None = None
     """The text in a ConfigMap that the document was parsed from."""
 
-    @cached_property
-    def content(self) -> PolicyFile | Configuration:
-        """Raises InputError."""
-        with self.blamed():
-            if _field(self.document.data, "kind") == KIND:
-                return Configuration.read(self.document.data)
-            policy = PolicyFile.read(self.document.data)
-            check_policy(policy)
-            return policy
+    def error(self, problem: str, path: FieldPath = ()) -> InputError:
+        error = self.document.error(problem, _as_written(self.document.data, path))
+        return _in_outer_file(error, self.holder) if self.holder else error
 
-    @property
-    def name(self) -> str:
-        return (self.holder or self.document).source.name
+
+class SchedulerFile:
+    """Its content, checked, and the way back from a field to its line."""
+
+    content: PolicyFile | Configuration
+
+    def __init__(self, place: _Place) -> None:
+        self.name = (place.holder or place.document).source.name
+        self.error = place.error
+        data = place.document.data
+        with self.blamed():
+            if _field(data, "kind") == KIND:
+                self.content = Configuration.read(data)
+            else:
+                self.content = PolicyFile.read(data)
+                check_policy(self.content)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Give a block's FieldError about this document its file and line."""
+        """Give a block's FieldError about the content its file and line."""
         try:
             yield
         except FieldError as error:
             raise self.error(error.problem, error.path) from None
-
-    def error(self, problem: str, path: FieldPath = ()) -> InputError:
-        error = self.document.error(problem, _as_written(self.document.data, path))
-        return _in_outer_file(error, self.holder) if self.holder else error
 
 
 def read_scheduler_file(path: Path) -> SchedulerFile:
@@ -68,22 +68,22 @@ def find_scheduler_file(documents: Sequence[Located], name: str) -> SchedulerFil
     if not documents:
         raise InputError(f"is empty; expected {_WANTED}", name)
     if len(documents) == 1 and _field(documents[0].data, "kind") is None:
-        return SchedulerFile(documents[0])  # A Policy need not say what it is.
+        return SchedulerFile(_Place(documents[0]))  # A Policy need not say what it is.
     found = [each for document in documents for each in _candidates(document)]
     # Before 1.19, a configuration only pointed at the Policy that held the rules.
     found = [each for each in found if not _field(each.document.data, "algorithmSource")] or found
     if not found:
         problem = f"expected {_WANTED}, on its own or in a ConfigMap"
-        raise SchedulerFile(documents[0]).error(problem, ("kind",))
+        raise _Place(documents[0]).error(problem, ("kind",))
     if len(found) > 1:
         raise found[1].error(f"this is the file's second; expected only {_WANTED}")
-    return found[0]
+    return SchedulerFile(found[0])
 
 
-def _candidates(document: Located) -> Iterator[SchedulerFile]:
+def _candidates(document: Located) -> Iterator[_Place]:
     data = document.data
     if _is_ours(data):
-        yield SchedulerFile(document)
+        yield _Place(document)
     elif isinstance(items := _field(data, "items"), list):
         for index in range(len(items)):
             yield from _candidates(document.child(*_as_written(data, ("items", index))))
@@ -93,14 +93,14 @@ def _candidates(document: Located) -> Iterator[SchedulerFile]:
                 yield from _embedded(document.child(*_as_written(data, ("data",)), key), key)
 
 
-def _embedded(holder: Located, key: str) -> Iterator[SchedulerFile]:
+def _embedded(holder: Located, key: str) -> Iterator[_Place]:
     try:
         documents = parse_documents(holder.data.encode(), key)
     except InputError as error:
         raise _in_outer_file(error, holder) from None
     for document in documents:
         if key == POLICY_KEY or _is_ours(document.data):
-            yield SchedulerFile(document, holder)
+            yield _Place(document, holder)
 
 
 def _is_ours(data: Any) -> bool:

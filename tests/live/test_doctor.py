@@ -46,9 +46,11 @@ def test_a_healthy_installation_on_a_node_that_is_tainted_cordoned_and_full(plan
     plane.create(b.thing("v1", "LimitRange", "defaults", meta={"namespace": NAME}, spec=limits))
     with running(Replica(plane, mode)) as extender:
         status, output = doctor(plane, *OURS)
-        assert [line.split()[0] for line in output.splitlines()] == ["ok"] * 4 + ["No"], output
+        assert [line.split()[0] for line in output.splitlines()] == ["ok"] * 6 + ["No"], output
         assert "kube-extender calls the extender" in output
-        assert "service account kube-extender/kube-extender has the rights" in output
+        assert "follows the rules in the scheduler's file" in output
+        for program in ("the extender", "the scheduler"):
+            assert f"kube-extender/kube-extender has the rights that {program} needs" in output
         assert status == 0
 
         extender.stop()
@@ -77,17 +79,17 @@ def test_no_scheduler_a_faulty_config_map_and_an_account_without_rights(plane):
     plane.create(b.thing("v1", "Pod", "replica", meta={"namespace": NAME}, spec=spec))
     text = plane.get("ConfigMap", name, NAME)["data"]["config.yaml"]
     text = text.replace("ignorable: false", "ignorable: true").replace("Score: 100", "Score: 0")
-    text = text.replace("profiles:", "profiles:\n- schedulerName: batch")
     plane.patch("ConfigMap", name, {"data": {"config.yaml": text}}, NAME)
 
     status, output = doctor(plane, *OURS, "--timeout", "1")
     for part in (
         "Fix: set ignorable: false",
         "Fix: set percentageOfNodesToScore: 100",
-        "share the extender, and get its rules too: batch",
         "no scheduler named kube-extender looked at the probe pod",
         "service account kube-extender/default may not: list ",
         "create pods/binding, patch pods/status, delete pods",
+        "list resourceslices.resource.k8s.io",
+        "update leases.coordination.k8s.io/kube-extender in kube-extender",
         "5 findings.",
     ):
         assert part in output

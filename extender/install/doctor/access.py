@@ -1,4 +1,4 @@
-"""Asks the API server whether the extender has the rights that it needs."""
+"""Asks the API server whether an account has the rights that it needs."""
 
 import asyncio
 from typing import NamedTuple
@@ -25,10 +25,13 @@ class Right(NamedTuple):
     resource: str
     group: str = ""
     subresource: str = ""
+    namespace: str = ""
+    name: str = ""
 
     def __str__(self) -> str:
-        name = ".".join(filter(None, (self.resource, self.group)))
-        return f"{self.verb} {'/'.join(filter(None, (name, self.subresource)))}"
+        kind = ".".join(filter(None, (self.resource, self.group)))
+        text = f"{self.verb} {'/'.join(filter(None, (kind, self.subresource or self.name)))}"
+        return f"{text} in {self.namespace}" if self.namespace else text
 
 
 TO_PLACE = (
@@ -46,10 +49,11 @@ def needed_rights(*, evicts: bool) -> list[Right]:
     return [*reads, *TO_PLACE, *(TO_EVICT if evicts else ())]
 
 
-async def check_access(client: KubeClient, account: Account | None, *, evicts: bool) -> Result:
+async def check_access(
+    client: KubeClient, account: Account | None, program: str, rights: list[Right]
+) -> Result:
     """Of that account, or else of the client's own credentials."""
     who = f"service account {'/'.join(account)}" if account else "the current user"
-    rights = needed_rights(evicts=evicts)
     try:
         # One first, so that a refusal to answer comes once.
         allowed = [await _is_allowed(client, account, rights[0])]
@@ -61,9 +65,9 @@ async def check_access(client: KubeClient, account: Account | None, *, evicts: b
     if missing := [str(right) for right, has in zip(rights, allowed, strict=True) if not has]:
         return finding(
             f"{who} may not: {', '.join(missing)}",
-            "bind the extender's user to the ClusterRole kube-extender in manifests/base/rbac.yaml",
+            f"{program} needs these: bind its user to the roles in manifests/base/rbac.yaml",
         )
-    return ok(f"{who} has the rights that the extender needs")
+    return ok(f"{who} has the rights that {program} needs")
 
 
 async def _is_allowed(client: KubeClient, account: Account | None, right: Right) -> bool:

@@ -1,5 +1,6 @@
 """Finds a scheduler's pod, and the configuration that it mounts from a ConfigMap."""
 
+import re
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -9,17 +10,27 @@ from extender.documents.errors import InputError
 from extender.documents.reading import parse_documents
 from extender.feed.kinds import KINDS
 from extender.install.doctor.access import Account
-from extender.install.doctor.setup import Setup, parse_setup
-from extender.install.scheduler_config import DEFAULT_SCHEDULER
+from extender.install.doctor.setup import Setup
 from extender.kube.client import KubeClient
 from extender.kube.errors import ApiError
 from extender.kube.resources import Json
+from extender.model.releases import Release
+from extender.policy.configuration import DEFAULT_SCHEDULER, Configuration
+from extender.policy.reading import find_scheduler_file
+
+_RELEASE_TAG = re.compile(r"kube-scheduler[\w-]*:v1\.([0-9]{1,3})\b")
+_GATE_ON = re.compile(r"(\w+)=true")
 
 
 class Found(NamedTuple):
     setup: Setup
-    account: Account | None
-    """The pod's service account, if the extender runs there too."""
+    extender_account: Account | None
+    """The pod's service account, if the extender runs there too and uses it."""
+    scheduler_account: Account | None
+    release: Release | None
+    """The scheduler's own, if its image's tag tells."""
+    gates: list[str]
+    lease: tuple[str, str] | None
 
 
 async def find_scheduler(client: KubeClient, scheduler_name: str) -> Found | None:
@@ -41,16 +52,46 @@ async def find_scheduler(client: KubeClient, scheduler_name: str) -> Found | Non
             refusal = error if error.status == 403 else refusal
             continue
         if setup and scheduler_name in _names(setup, container):
-            return Found(setup, _account(pod))
+            return _found(setup, pod, container)
     if refusal:
         raise refusal
     return None
 
 
 def _names(setup: Setup, container: Json) -> list[str]:
-    if setup.kind == "Policy":
-        return [_flag(container, "--scheduler-name") or DEFAULT_SCHEDULER]
-    return list(setup.by_name)
+    if config := setup.configuration:
+        return list(config.by_name)
+    return [_flag(container, "--scheduler-name") or DEFAULT_SCHEDULER]
+
+
+def _found(setup: Setup, pod: Json, container: Json) -> Found:
+    spec, config = pod["spec"], setup.configuration
+    account = Account(pod["metadata"]["namespace"], spec.get("serviceAccountName", "default"))
+    serves_there = any(
+        "serve" in _words(each) and not _flag(each, "--kubeconfig")
+        for each in spec.get("initContainers", []) + spec["containers"]
+    )
+    kubeconfig = config.client_connection.kubeconfig if config else _flag(container, "--kubeconfig")
+    tag = _RELEASE_TAG.search(container.get("image", ""))
+    return Found(
+        setup,
+        extender_account=account if serves_there else None,
+        scheduler_account=None if kubeconfig else account,
+        release=Release(int(tag[1])) if tag else None,
+        gates=_GATE_ON.findall(" ".join(_words(container))),
+        lease=_lease(config, container, account.namespace) if config else None,
+    )
+
+
+def _lease(config: Configuration, container: Json, own_namespace: str) -> tuple[str, str] | None:
+    election = config.leader_election
+    if not election.leader_elect or _flag(container, "--leader-elect") == "false":
+        return None
+    namespace = _flag(container, "--leader-elect-resource-namespace") or election.resource_namespace
+    name = _flag(container, "--leader-elect-resource-name") or election.resource_name
+    if namespace.startswith("$("):  # A variable there is as good as always the pod's namespace.
+        namespace = own_namespace
+    return namespace or "kube-system", name or "kube-scheduler"
 
 
 async def _mounted_setup(client: KubeClient, pod: Json, container: Json) -> Setup | None:
@@ -64,7 +105,7 @@ async def _mounted_setup(client: KubeClient, pod: Json, container: Json) -> Setu
     source = f"ConfigMap {namespace}/{name}"
     with suppress(InputError):  # Not a scheduler's file, or not one that it could start with.
         text = config_map.get("data", {}).get(key, "")
-        return parse_setup(parse_documents(text.encode(), source), source)
+        return Setup(find_scheduler_file(parse_documents(text.encode(), source), source))
     return None
 
 
@@ -75,14 +116,6 @@ def _config_map_key(pod: Json, container: Json, path: PurePosixPath) -> tuple[st
             file = str(mount.get("subPath", "") / path.relative_to(mount["mountPath"]))
             keys = {item["path"]: item["key"] for item in source.get("items", [])}
             return source["name"], keys.get(file, file)
-    return None
-
-
-def _account(pod: Json) -> Account | None:
-    spec = pod["spec"]
-    for container in spec.get("initContainers", []) + spec["containers"]:
-        if "serve" in _words(container) and not _flag(container, "--kubeconfig"):
-            return Account(pod["metadata"]["namespace"], spec.get("serviceAccountName", "default"))
     return None
 
 

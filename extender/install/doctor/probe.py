@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote
@@ -12,7 +13,7 @@ from extender.install.doctor.result import Result, finding, ok
 from extender.kube.client import KubeClient
 from extender.kube.errors import ApiError, KubeError
 from extender.kube.resources import Json
-from extender.rules.predicates.probe import ANNOTATION, REASON
+from extender.rules.predicates.probe import ANNOTATION, REASON, read_report
 
 CLASSES = KINDS["PriorityClass"].resource.path("v1")
 LOWEST_PRIORITY = -(2**31)
@@ -24,6 +25,8 @@ class Outcome(NamedTuple):
     result: Result
     scheduler_preempts: bool = False
     """Its own preemption is on, as in advise mode."""
+    report: Mapping[str, str] | None = None
+    """The extender's account of its rules, if it was reached."""
 
 
 def probe_pod(name: str, scheduler_name: str) -> Json:
@@ -143,7 +146,8 @@ async def _await_verdict(client: KubeClient, path: str, scheduler: str, timeout:
         for condition in pod["status"].get("conditions", []):
             if condition["type"] == "PodScheduled":
                 message = condition.get("message", "")
-                return Outcome(_refused(scheduler, message), "preemption:" in message)
+                result = _refused(scheduler, message)
+                return Outcome(result, "preemption:" in message, read_report(message))
         await asyncio.sleep(POLL_SECONDS)
     return Outcome(_ignored(scheduler, timeout))
 
@@ -173,6 +177,6 @@ def _refused(scheduler: str, message: str) -> Result:
 def _ignored(scheduler: str, timeout: float) -> Result:
     return finding(
         f"no scheduler named {scheduler} looked at the probe pod within {timeout:g} s",
-        "check --scheduler-name, and that the scheduler runs and holds its Lease. "
-        "If it has a long queue, raise --timeout",
+        "check --scheduler-name, and that the scheduler runs, passes its /readyz and holds its "
+        "Lease. If it has a long queue, raise --timeout",
     )

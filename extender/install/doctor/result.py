@@ -8,6 +8,7 @@ from extender.model.text import printable
 
 class Status(StrEnum):
     OK = "ok"
+    NOTE = "note"
     SKIPPED = "skipped"
     FINDING = "FINDING"
 
@@ -24,6 +25,10 @@ class Result(NamedTuple):
 
 def ok(text: str) -> Result:
     return Result(Status.OK, text)
+
+
+def note(text: str) -> Result:
+    return Result(Status.NOTE, text)
 
 
 def skipped(text: str, fix: str = "") -> Result:

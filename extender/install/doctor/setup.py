@@ -1,82 +1,50 @@
 """Faults in a scheduler's configuration that hide the extender or let pods past it."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from pydantic.alias_generators import to_camel
-
-from extender.documents.errors import InputError
-from extender.documents.reading import Located, read_documents
+from extender.install import neighbours
 from extender.install.doctor.result import Result, finding, ok
-from extender.install.scheduler_config import DEFAULT_SCHEDULER
+from extender.model.releases import Release
+from extender.policy.configuration import Configuration
+from extender.policy.extenders import Extender
+from extender.policy.reading import SchedulerFile
 
-MAX_BYTES = 1 << 20  # as much as a ConfigMap holds
 PRINT_IT = "`extender scheduler-config` prints"
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel)
-
-
-class Profile(_Model):
-    scheduler_name: str = DEFAULT_SCHEDULER
-    percentage_of_nodes_to_score: int | None = None
-
-
-class Entry(_Model):
-    url_prefix: str = ""
-    filter_verb: str = ""
-    bind_verb: str = ""
-    ignorable: bool = False
-    managed_resources: list[object] | None = None
-
-
-class Setup(_Model):
-    """The parts of a KubeSchedulerConfiguration or a Policy that are checked."""
-
-    kind: Literal["KubeSchedulerConfiguration", "Policy"]
-    percentage_of_nodes_to_score: int | None = None
-    profiles: list[Profile] | None = None
-    extenders: list[Entry] | None = None
-    source: str = Field("", validation_alias="-")
+class Setup(NamedTuple):
+    file: SchedulerFile
 
     @property
-    def by_name(self) -> dict[str, Profile]:
-        return {profile.scheduler_name: profile for profile in self.profiles or [Profile()]}
+    def configuration(self) -> Configuration | None:
+        """None for a Policy, which holds neither names nor plugins."""
+        content = self.file.content
+        return content if isinstance(content, Configuration) else None
 
     @property
-    def ours(self) -> list[Entry]:
+    def ours(self) -> list[Extender]:
         """Only one extender may bind. If none does, any that filters may be this one."""
-        filtering = [entry for entry in self.extenders or [] if entry.filter_verb == "filter"]
-        return [entry for entry in filtering if entry.bind_verb] or filtering
+        filtering = [each for each in self.file.content.extenders if each.filter_verb == "filter"]
+        return (
+            [each for each in filtering if each.decides]
+            or [each for each in filtering if each.bind_verb]
+            or filtering
+        )
 
     @property
     def decides(self) -> bool:
-        return any(entry.url_prefix.rstrip("/").endswith("/decide") for entry in self.ours)
+        return any(entry.decides for entry in self.ours)
 
 
-def read_setup(path: Path) -> Setup:
-    return parse_setup(read_documents(path, MAX_BYTES), str(path))
-
-
-def parse_setup(documents: list[Located], source: str) -> Setup:
-    if len(documents) != 1:
-        raise InputError("expected one KubeSchedulerConfiguration or Policy", source)
-    try:
-        return Setup.model_validate(documents[0].data).model_copy(update={"source": source})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(first["msg"], source, path=first["loc"]) from None
-
-
-def check_setup(setup: Setup, scheduler_name: str) -> list[Result]:
+def check_setup(setup: Setup, scheduler_name: str, release: Release) -> list[Result]:
     findings = list(_check_entries(setup))
-    if setup.kind != "Policy":  # which holds neither names nor a percentage
-        findings += _check_profiles(setup, scheduler_name)
-    named = [result._replace(text=f"{setup.source}: {result.text}") for result in findings]
-    return named or [ok(f"{setup.source} is sound")]
+    if config := setup.configuration:
+        findings += _check_profile(config, scheduler_name)
+        if setup.decides:
+            findings += _check_neighbours(setup, config, scheduler_name, release)
+    named = [result._replace(text=f"{setup.file.name}: {result.text}") for result in findings]
+    return named or [ok(f"{setup.file.name} is sound")]
 
 
 def _check_entries(setup: Setup) -> Iterator[Result]:
@@ -100,22 +68,42 @@ def _check_entries(setup: Setup) -> Iterator[Result]:
             )
 
 
-def _check_profiles(setup: Setup, scheduler_name: str) -> Iterator[Result]:
-    profiles = setup.by_name
-    if scheduler_name not in profiles:
+def _check_profile(config: Configuration, scheduler_name: str) -> Iterator[Result]:
+    if scheduler_name not in config.by_name:
         yield finding(
             f"no profile is named {scheduler_name}",
-            f"pass --scheduler-name with one of: {', '.join(profiles)}",
+            f"pass --scheduler-name with one of: {', '.join(config.by_name)}",
         )
         return
-    own = profiles.pop(scheduler_name).percentage_of_nodes_to_score
-    if ((setup.percentage_of_nodes_to_score if own is None else own) or 0) < 100:
+    own = config.by_name[scheduler_name].percentage_of_nodes_to_score
+    if ((config.percentage_of_nodes_to_score if own is None else own) or 0) < 100:
         yield finding(
             "above 100 nodes the scheduler offers only a sample, which can miss the one that fits",
             f"set percentageOfNodesToScore: 100{'' if own is None else ' in the profile'}",
         )
-    if profiles and setup.ours:
+
+
+def _check_neighbours(
+    setup: Setup, config: Configuration, scheduler_name: str, release: Release
+) -> Iterator[Result]:
+    others = [each for each in config.extenders if each not in setup.ours]
+    bypassed = neighbours.bypassed(config, others)
+    if bypassed and any(entry.places_ahead for entry in setup.ours):
         yield finding(
-            f"other profiles share the extender, and get its rules too: {', '.join(profiles)}",
-            "extenders apply to every profile, so run those in a scheduler of their own",
+            f"pods that are placed ahead bypass {' and '.join(bypassed)}",
+            "end the urlPrefix with /decide, as `extender scheduler-config --no-place-ahead` does",
+        )
+    position = [each.decides for each in config.extenders].index(True)
+    if later := [each.url_prefix for each in config.extenders[position + 1 :] if each.filter_verb]:
+        yield finding(
+            f"{' and '.join(later)} would filter after the node has been chosen",
+            "list this extender last",
+        )
+    for loss in neighbours.lost_in_decide_mode(config, others):
+        yield finding(loss.problem, "print the configuration again, with --from and --mode advise")
+    profile = config.by_name.get(scheduler_name)
+    if profile and neighbours.loses_nominations(profile.plugins, release):
+        yield finding(
+            "with no postFilter plugin, the scheduler clears the nominations of pods that preempt",
+            "do not disable DynamicResources",
         )

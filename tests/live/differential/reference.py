@@ -2,11 +2,12 @@
 
 It starts once every object exists, so its caches are complete. It may only read, so it evicts and
 nominates nobody. Its reserve step always fails, so each pod that it has scored is forgotten before
-the next is looked at. Its filters and scores are those of the default profile.
+the next is looked at. Its filters and scores are the default ones, or a configuration's.
 """
 
 import re
 from collections import defaultdict
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import orjson
@@ -37,21 +38,23 @@ class Answer:
     """For each node where preemption would work: the UIDs, and the number of budget violations."""
 
 
-def ask(plane, names, *, score=True, plugin_config=()):
+def ask(plane, names, *, score=True, config=None):
     """The scheduler's Answer for each of these pending pods."""
     # With its earlier steps off, this plugin finds no state to reserve from, and fails.
     devices = [{"name": "DynamicResources"}]
-    plugins = {
-        "multiPoint": {"disabled": devices},
-        "reserve": {"disabled": [{"name": "*"}], "enabled": devices},
-    }
+    config = deepcopy(config or {"profiles": [{}]})
+    plugins = config["profiles"][0].setdefault("plugins", {})
+    plugins.setdefault("multiPoint", {}).setdefault("disabled", []).extend(devices)
+    plugins["reserve"] = {"disabled": [{"name": "*"}], "enabled": devices}
     answers = {name: Answer() for name in names}
     with Recorder(lambda name: score and name in answers) as recorder:
-        config = {
+        config |= {
             "percentageOfNodesToScore": 100,
             "clientConnection": {"kubeconfig": str(_read_only_kubeconfig(plane))},
-            "profiles": [{"plugins": plugins, "pluginConfig": list(plugin_config)}],
-            "extenders": [recorder.registration("filter", "preempt", "bind")],
+            "extenders": [
+                *config.get("extenders", ()),
+                recorder.registration("filter", "preempt", "bind"),
+            ],
         }
         flags = ["--vmodule=schedule_one=10", "--feature-gates=SchedulerAsyncPreemption=false"]
         with (

@@ -6,17 +6,23 @@ from collections import Counter
 
 import pytest
 
+from extender.documents.output import dump
 from extender.engine.builtin import DEFAULT_PROVIDER, PROVIDER_WEIGHTS
-from extender.engine.spec import RuleChoice
+from extender.engine.registry import Registry
 from extender.engine.verdict import unschedulable_message
+from extender.install.scheduler_config import scheduler_config
+from extender.policy.file import load_policy
+from extender.policy.reading import read_scheduler_file
 from tests import builders as b
 from tests.live.differential.random_cluster import install, random_cluster
+from tests.live.differential.random_config import random_config
 from tests.live.differential.recorder import FITS
 from tests.live.differential.reference import ask, mirror
 
 PODS = int(os.environ.get("DIFFERENTIAL_PODS", "600"))
 FIRST_SEED = int(os.environ.get("DIFFERENTIAL_SEED", "0"))
-PODS_PER_CLUSTER = 200
+CONFIGURATIONS = int(os.environ.get("DIFFERENTIAL_CONFIGURATIONS", "6"))
+PODS_PER_CLUSTER, PODS_PER_CONFIGURATION = 200, 60
 
 PLUGINS = {
     "LeastRequestedPriority": "NodeResourcesFit",
@@ -65,13 +71,13 @@ REASONS = [
 ]
 
 
-def compare(plane, seed, count, policy, seen, plugin_config=()):
+def compare(plane, seed, count, policy, seen, config=None):
     """The differences on one random cluster. `seen` counts what was put to the test."""
     plane.reset()
     install(plane, random_cluster(seed, count))
     engine, pods = mirror(plane, policy)
     nodes = engine.cluster.nodes
-    answers = ask(plane, [f"probe-{i}" for i in range(count)], plugin_config=plugin_config)
+    answers = ask(plane, [f"probe-{i}" for i in range(count)], config=config)
     differences = []
     for name, answer in answers.items():
         pod = pods[name]
@@ -113,39 +119,18 @@ def test_the_default_rules_agree(reference_plane):
     assert [name for name in PROVIDER_WEIGHTS[DEFAULT_PROVIDER] if seen[name] < 10] == []
 
 
-RATIO = {
-    "shape": [{"utilization": u, "score": s} for u, s in [(10, 0), (45, 9), (80, 2)]],
-    "resources": [
-        {"name": name, "weight": weight}
-        for name, weight in [
-            ("cpu", 3),
-            ("memory", 1),
-            ("ephemeral-storage", 2),
-            ("example.com/gpu", 5),
-        ]
-    ],
-}
-STRATEGIES = {
-    "MostRequestedPriority": ({}, {"type": "MostAllocated"}),
-    "RequestedToCapacityRatioPriority": (
-        {"requestedToCapacityRatioArguments": RATIO},
-        {
-            "type": "RequestedToCapacityRatio",
-            "resources": RATIO["resources"],
-            "requestedToCapacityRatio": {"shape": RATIO["shape"]},
-        },
-    ),
-}
-
-
-@pytest.mark.parametrize("name", STRATEGIES)
-def test_the_other_resource_scores_agree(reference_plane, name):
-    argument, strategy = STRATEGIES[name]
-    weights = PROVIDER_WEIGHTS[DEFAULT_PROVIDER].items()
-    others = [RuleChoice(n, weight=w) for n, w in weights if PLUGINS[n] != PLUGINS[name]]
-    policy = b.policy_of(priorities=[RuleChoice(name, argument), *others])
-    config = [{"name": "NodeResourcesFit", "args": {"scoringStrategy": strategy}}]
-    seen = Counter()
-    differences = compare(reference_plane, FIRST_SEED + 1000, 80, policy, seen, config)
+@pytest.mark.timeout(300 + CONFIGURATIONS * 20)
+def test_random_configurations_agree(reference_plane, save):
+    """The scheduler runs the user's file. The engine reads what decide mode makes of that file."""
+    seen, differences = Counter(), []
+    for seed in range(FIRST_SEED, FIRST_SEED + CONFIGURATIONS):
+        config = random_config(seed)
+        original = read_scheduler_file(save(dump(config, "json")))
+        deciding = scheduler_config(url="http://127.0.0.1", original=original, mode="decide")
+        policy = load_policy(save(dump(deciding, "yaml")), Registry())
+        found = compare(reference_plane, 1000 + seed, PODS_PER_CONFIGURATION, policy, seen, config)
+        print(f"{seen['pods']} pods, {seen['scored pods']} scored", *found, sep="\n", flush=True)
+        differences += found
     assert not differences, "\n".join(differences)
-    assert seen[name] >= 10
+    assert [name for name in PLUGINS if seen[name] < 5] == []
+    assert seen["node(s) didn't match scheduler-enforced node affinity"]
