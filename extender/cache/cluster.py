@@ -19,7 +19,16 @@ from extender.model.groups import CONTROLLER_KINDS, Budget, Group
 from extender.model.meta import Key
 from extender.model.node import Node
 from extender.model.pod import Pod
-from extender.model.storage import Attachment, Claim, CsiNode, StorageCapacity, StorageClass, Volume
+from extender.model.releases import DEFAULT_RELEASE
+from extender.model.storage import (
+    Attachment,
+    Claim,
+    CsiDriver,
+    CsiNode,
+    StorageCapacity,
+    StorageClass,
+    Volume,
+)
 from extender.model.volumes import Disk
 
 
@@ -27,6 +36,8 @@ class Cluster:
     """To rules, a reserved pod is like any other. The Ledger knows the difference."""
 
     def __init__(self) -> None:
+        self.release = DEFAULT_RELEASE
+        """Set before any pod is read."""
         self.nodes = Nodes()
         self.pods: dict[str, Pod] = {}
         """Placed pods, by UID."""
@@ -62,7 +73,7 @@ class Cluster:
         self.claims: Table[Claim] = tables["PersistentVolumeClaim"]
         self.storage_classes: Table[StorageClass] = tables["StorageClass"]
         self.csi_nodes: Table[CsiNode] = tables["CSINode"]
-        self.reports_capacity: Table[bool] = tables["CSIDriver"]
+        self.csi_drivers: Table[CsiDriver] = tables["CSIDriver"]
         self.controllers: dict[str, Table[Group]] = {
             kind: tables[kind] for kind in ("ReplicationController", "ReplicaSet", "StatefulSet")
         }

@@ -29,6 +29,8 @@ def explain(
     policy_file: options.PolicyFile = None,
     plugins: options.Plugins = None,
     provider: options.Provider = options.DEFAULT_PROVIDER,
+    scheduler_name: options.SchedulerName = None,
+    settings: options.Settings = None,
     output: question.Output = "text",
 ) -> None:
     """Say why a pod is Pending, or where it would go.
@@ -44,7 +46,7 @@ def explain(
     with question.answering():
         if not name and not files:
             raise InputError("name a pod, or give a manifest with -f")
-        policy = options.chosen_policy(policy_file, plugins, provider)
+        policy = options.chosen_policy(policy_file, plugins, provider, scheduler_name, settings)
         source = options.chosen_source(kubeconfig, context, snapshot)
         namespace = namespace or question.default_namespace(source)
         if files:

@@ -28,6 +28,8 @@ def serve(
     policy_file: options.PolicyFile = None,
     plugins: options.Plugins = None,
     provider: options.Provider = options.DEFAULT_PROVIDER,
+    scheduler_name: options.SchedulerName = None,
+    settings: options.Settings = None,
     host: Annotated[
         str,
         typer.Option(envvar="EXTENDER_HOST", help="With a cluster: loopback, or else mutual TLS."),
@@ -82,6 +84,6 @@ def serve(
             controls_a_cluster=not snapshot,
         ) as listeners,
     ):
-        policy = options.chosen_policy(policy_file, plugins, provider)
+        policy = options.chosen_policy(policy_file, plugins, provider, scheduler_name, settings)
         source = options.chosen_source(kubeconfig, context, snapshot)
         uvloop.run(serve_until_stopped(source, policy, listeners, max_watch_age))

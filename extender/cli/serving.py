@@ -16,6 +16,7 @@ from extender.engine.policy import Policy
 from extender.feed.feed import Feed, watchers_for
 from extender.feed.kinds import kinds_for
 from extender.feed.outside_data import Refresher
+from extender.feed.release import release_of
 from extender.feed.snapshot import load_snapshot
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
@@ -38,6 +39,8 @@ async def serve_until_stopped(
     listeners: Listeners,
     max_watch_age: float,
 ) -> None:
+    if policy.left_off:
+        log.warning("these hard constraints are left off", rules=policy.left_off)
     async with AsyncExitStack() as stack:
         backend: Backend
         client = None
@@ -46,8 +49,10 @@ async def serve_until_stopped(
             backend, watchers = SnapshotBackend(ledger), []
         else:
             client = await stack.enter_async_context(KubeClient(await load_credentials(source)))
-            log.info("connected", server=client.server, version=await client.version())
+            version = await client.version()
+            log.info("connected", server=client.server, version=version)
             ledger = Ledger()
+            ledger.cluster.release = release_of(version)
             backend, watchers = ApiBackend(client), watchers_for(client, ledger, kinds_for(policy))
         feed = Feed(watchers, Refresher(policy.outside_data, ledger, client), max_watch_age)
         scheduler = Scheduler(ledger, policy, feed, backend)

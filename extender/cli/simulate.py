@@ -52,6 +52,8 @@ def simulate(
     policy_file: options.PolicyFile = None,
     plugins: options.Plugins = None,
     provider: options.Provider = options.DEFAULT_PROVIDER,
+    scheduler_name: options.SchedulerName = None,
+    settings: options.Settings = None,
     output: question.Output = "text",
 ) -> None:
     """Say whether workloads would fit, and where. Changes nothing.
@@ -71,7 +73,7 @@ def simulate(
         if not files and not has_other_work:
             raise InputError("nothing to place: give manifests with -f, or --drain, or --pending")
         copies, automatic = _copies(add_node or [])
-        policy = options.chosen_policy(policy_file, plugins, provider)
+        policy = options.chosen_policy(policy_file, plugins, provider, scheduler_name, settings)
         source = options.chosen_source(kubeconfig, context, snapshot)
         namespace = namespace or question.default_namespace(source)
         manifests = question.Manifests(files, namespace, admission or (), skip_kind or ())

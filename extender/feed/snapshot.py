@@ -11,6 +11,7 @@ from extender.documents.reading import (
     is_built_in,
     read_objects,
 )
+from extender.feed.release import recorded_release
 from extender.feed.stores import stores_for
 from extender.ledger.ledger import Ledger
 from extender.model.fields import Json
@@ -42,3 +43,6 @@ def load_objects(ledger: Ledger, objects: Iterable[Located], learn: Learn | None
                     stores[kind].load(obj)
                 if learn:
                     learn(obj)
+        else:
+            with located.blamed():
+                ledger.cluster.release = recorded_release(obj) or ledger.cluster.release

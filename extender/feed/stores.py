@@ -100,7 +100,7 @@ class PodStore(KindStore[str]):
         return self._ledger.existing_uids()
 
     def _store(self, obj: Json) -> None:
-        self._ledger.observe_pod(parse_pod(obj))
+        self._ledger.observe_pod(parse_pod(obj, self._ledger.cluster.release))
 
     def _store_unreadable(self, obj: Json) -> None:
         identity = parse_identity(obj)

@@ -12,6 +12,7 @@ import structlog
 from extender.engine.policy import Policy
 from extender.feed.kinds import KINDS, Kind, kinds_for
 from extender.feed.outside_data import Refresher
+from extender.feed.release import release_of, release_record
 from extender.feed.snapshot import load_snapshot
 from extender.feed.stores import KindStore, store_for
 from extender.kube.client import KubeClient
@@ -43,6 +44,7 @@ async def survey(source: Context | Path, policy: Policy, inventory: Inventory | 
         return Survey(ledger, [])
     ledger = Ledger()
     async with _connected(source) as client:
+        ledger.cluster.release = release_of(await client.version())
         scheduling = {kind.name: kind for kind in kinds_for(policy)}
         for name, kind in ({**PLANNING_KINDS, **scheduling} if inventory else scheduling).items():
             store = store_for(ledger, kind) if name in scheduling else None
@@ -53,8 +55,8 @@ async def survey(source: Context | Path, policy: Policy, inventory: Inventory | 
 
 async def take_snapshot(context: Context) -> bytes:
     """A List in JSON, with one trimmed object a line."""
-    lines = []
     async with _connected(context) as client:
+        lines = [orjson.dumps(release_record(release_of(await client.version())))]
         for kind in {**KINDS, **PLANNING_KINDS}.values():
             lines += await _snapshot_lines(client, kind)
     return b'{"apiVersion":"v1","kind":"List","items":[\n%s\n]}\n' % b",\n".join(lines)

@@ -147,7 +147,9 @@ def test_every_source_gives_one_answer_and_it_is_the_schedulers(furnished, tmp_p
     ours = take_snapshot(plane, tmp_path / "ours")
     assert SECRET in (tmp_path / "json").read_text()
     assert SECRET not in ours.read_text()
-    assert {obj["kind"] for obj in orjson.loads(ours.read_bytes())["items"]} == every_kind.keys()
+    assert {
+        obj["kind"] for obj in orjson.loads(ours.read_bytes())["items"][1:]
+    } == every_kind.keys()
 
     def contents(path):
         ledger = load_snapshot(path)
