@@ -86,4 +86,4 @@ def serve(
     ):
         policy = options.chosen_policy(policy_file, plugins, provider, scheduler_name, settings)
         source = options.chosen_source(kubeconfig, context, snapshot)
-        uvloop.run(serve_until_stopped(source, policy, listeners, max_watch_age))
+        uvloop.run(serve_until_stopped(source, policy, listeners, max_watch_age, scheduler_name))

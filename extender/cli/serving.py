@@ -22,6 +22,7 @@ from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
 from extender.kube.kubeconfig import Context
 from extender.ledger.ledger import Ledger
+from extender.policy.configuration import DEFAULT_SCHEDULER
 from extender.web.app import create_app, create_probe_app
 from extender.web.server import serving, url_of
 from extender.webhook.scheduler import Scheduler
@@ -38,6 +39,7 @@ async def serve_until_stopped(
     policy: Policy,
     listeners: Listeners,
     max_watch_age: float,
+    scheduler_name: str | None = None,
 ) -> None:
     if policy.left_off:
         log.warning("these hard constraints are left off", rules=policy.left_off)
@@ -55,7 +57,7 @@ async def serve_until_stopped(
             ledger.cluster.release = release_of(version)
             backend, watchers = ApiBackend(client), watchers_for(client, ledger, kinds_for(policy))
         feed = Feed(watchers, Refresher(policy.outside_data, ledger, client), max_watch_age)
-        scheduler = Scheduler(ledger, policy, feed, backend)
+        scheduler = Scheduler(ledger, policy, feed, backend, scheduler_name or DEFAULT_SCHEDULER)
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -112,7 +112,8 @@ class _Planner:
 
     def cheapest(self, domains: list[NodeSet]) -> Plan | None:
         lowest = self._members[-1].priority
-        if not self._cluster.holding_pods_below(lowest) or not self._members[0].spec.may_preempt:
+        may_preempt = self._engine.policy.may_preempt(self._members[0])
+        if not may_preempt or not self._cluster.holding_pods_below(lowest):
             return None
         room = Room(self._engine, self._members, evicting_below=lowest)
         plans = filter(None, map(self._preempt_in, room.most_free_first(domains, self._needed)))

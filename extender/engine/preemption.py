@@ -59,7 +59,7 @@ def search(
 ) -> Iterator[Preemption | None]:
     """The best so far, after each short step. Between steps others may use the cluster."""
     cluster = engine.cluster
-    nodes &= cluster.holding_pods_below(pod.priority) if pod.spec.may_preempt else 0
+    nodes &= cluster.holding_pods_below(pod.priority) if engine.policy.may_preempt(pod) else 0
     if not nodes or engine.filter(pod, 0).refusal:
         return
     budgets = Budgets(cluster)

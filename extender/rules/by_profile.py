@@ -37,9 +37,11 @@ class PredicateByProfile(_ByProfile[Predicate], Predicate):
     def curable(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeSet:
         return rule.curable(pod, nodes, cluster) if (rule := self._of(pod)) else nodes
 
-    def eviction_floor(self, pod: Pod, node: NodeState, evictable: Sequence[Pod]) -> EvictionFloor:
+    def eviction_floor(
+        self, pod: Pod, node: NodeState, evictable: Sequence[Pod], cluster: Cluster
+    ) -> EvictionFloor:
         rule = self._of(pod)
-        return rule.eviction_floor(pod, node, evictable) if rule else EvictionFloor()
+        return rule.eviction_floor(pod, node, evictable, cluster) if rule else EvictionFloor()
 
 
 class PriorityByProfile(_ByProfile[Priority], Priority):

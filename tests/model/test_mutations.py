@@ -102,7 +102,7 @@ def test_a_mutation_is_read_or_named(seed):
         if obj["kind"] in stores:
             by_kind[obj["kind"]].append(obj)
             stores[obj["kind"]].load(obj)
-    assert by_kind.keys() >= {name for name in stores if KINDS[name].parse}
+    assert by_kind.keys() >= {name for name, kind in KINDS.items() if name in stores and kind.parse}
     outcomes = Counter()
     for _ in range(1200):
         kind = dice.choice([*by_kind, *["Pod"] * 8])
