@@ -43,6 +43,7 @@ def generated():
     yield "chart/files/rights.yaml", HEADER + _yaml(_rbac_rules())
     configs = {mode: _configs_by_release(options) for mode, options in MODES.items()}
     yield "chart/files/scheduler-configs.yaml", HEADER + _yaml(configs)
+    yield "kubeadm/rbac.yaml", HEADER + _rights_for_the_default_scheduler()
     yield "alerts.yaml", HEADER + (MANIFESTS / "chart/files/alerts.yaml").read_text()
 
     advise, decide, rules = (_render(OVERLAY_VALUES[o]) for o in ("advise", "decide", "rules"))
@@ -69,6 +70,19 @@ def _rbac_rules():
         {"apiGroups": [group], "resources": names, "verbs": allowed}
         for (group, *allowed), names in resources.items()
     ]
+
+
+def _rights_for_the_default_scheduler():
+    group, name = "rbac.authorization.k8s.io", f"{NAME}-sidecar"
+    common = {"apiVersion": f"{group}/v1", "metadata": {"name": name}}
+    role = {"kind": "ClusterRole", **common, "rules": _rbac_rules()}
+    binding = {
+        "kind": "ClusterRoleBinding",
+        **common,
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": name},
+        "subjects": [{"apiGroup": group, "kind": "User", "name": "system:kube-scheduler"}],
+    }
+    return f"{_yaml(role)}---\n{_yaml(binding)}"
 
 
 def _configs_by_release(options):

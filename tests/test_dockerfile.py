@@ -29,5 +29,7 @@ def test_the_manifests_run_this_version_as_the_images_user():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert f"image: kube-extender:{version}\n" in DEPLOYMENT
     assert f"\nversion: {version}\n" in (ROOT / "manifests/chart/Chart.yaml").read_text()
+    patch = (ROOT / "manifests/kubeadm/kube-scheduler.yaml").read_text()
+    assert set(re.findall(r"image: (.+)", patch)) == {f"kube-extender:{version}"}
     (user,) = re.findall(r"^USER ([1-9]\d*):", DOCKERFILE, re.MULTILINE)
     assert f"runAsUser: {user}\n" in DEPLOYMENT

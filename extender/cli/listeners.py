@@ -5,12 +5,16 @@ import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
+
+import structlog
 
 from extender.documents.errors import InputError
 from extender.web.server import is_loopback, listen
 
 Address = tuple[str, int]
+
+log = structlog.get_logger()
 
 
 class Listeners(NamedTuple):
@@ -50,6 +54,41 @@ def _mutual_tls(cert: Path | None, key: Path | None, ca: Path | None) -> ssl.SSL
         return None
     if not (cert and key and ca):
         raise InputError("give --tls-cert-file, --tls-key-file and --tls-client-ca-file together")
+    return _RenewingContext(ssl.PROTOCOL_TLS_SERVER).following(cert, key, ca)
+
+
+class _RenewingContext(ssl.SSLContext):
+    """Gives each connection the files as they are then, or the last ones that could be used.
+
+    A renewal makes a whole new context, so no session outlives the removal of its CA.
+    """
+
+    def following(self, cert: Path, key: Path, ca: Path) -> Self:
+        self._files = (cert, key, ca)
+        self._seen = _contents(self._files)
+        self._current = _context(*self._files)
+        return self
+
+    def wrap_bio(self, *args: Any, **kwargs: Any) -> ssl.SSLObject:
+        """The event loop calls this for each connection that it accepts."""
+        if (contents := _contents(self._files)) != self._seen:
+            self._seen = contents
+            try:
+                self._current = _context(*self._files)
+                log.info("using the renewed certificates")
+            except InputError as error:  # A renewal may be half written.
+                log.warning("keeping the old certificates", error=str(error))
+        return self._current.wrap_bio(*args, **kwargs)
+
+
+def _contents(files: tuple[Path, ...]) -> list[bytes] | None:
+    try:
+        return [file.read_bytes() for file in files]
+    except OSError:
+        return None
+
+
+def _context(cert: Path, key: Path, ca: Path) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # Trusts no CA but the one given.
     context.verify_mode = ssl.CERT_REQUIRED
     with _naming(f"cannot use the certificate {cert} with the key {key}"):

@@ -11,6 +11,7 @@ from extender.web.probes import add_probes
 from extender.web.replies import error_response
 from extender.web.status import add_status_page
 from extender.web.verbs import add_verbs
+from extender.web.watchdog import add_watchdog
 from extender.webhook.scheduler import Scheduler
 
 # 5,000 whole nodes, each with its 50 images and managedFields, come to about 100 MiB.
@@ -49,4 +50,5 @@ def create_probe_app(scheduler: Scheduler) -> FastAPI:
     """For the kubelet and Prometheus, which must not reach the verbs or the status page."""
     app = FastAPI(openapi_url=None)
     add_probes(app, scheduler)
+    add_watchdog(app, scheduler)
     return app

@@ -22,7 +22,7 @@ class NoBuild(Exception):
 
 
 def binary(version, name):
-    """The path of etcd, kube-apiserver or kube-scheduler for a Kubernetes version."""
+    """The path of etcd, or of a program such as kube-apiserver, for a Kubernetes version."""
     package = PACKAGES[version]["etcd" if name == "etcd" else "kubernetes"]
     return _installed(package) / "bin" / name
 
@@ -35,8 +35,12 @@ def helm():
     return _installed(HELM) / "bin" / "helm"
 
 
+def cache_folder():
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kube-extender"
+
+
 def _installed(package):
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kube-extender"
+    cache = cache_folder()
     prefix = cache / package.replace("==", "-")
     complete = prefix / ".complete"  # written last, so an interrupted fetch starts over
     if complete.exists():

@@ -47,6 +47,9 @@ class Container:
     def is_ready(self):
         return self.started and self._passes(self._spec["readinessProbe"])
 
+    def is_about_to_be_stopped(self):
+        return not self._passes(self._spec["livenessProbe"])
+
     def _run(self):
         while not self._removed.wait(TICK):
             waits_its_turn = not self.starts and self._after and not self._after.started
@@ -115,7 +118,9 @@ class RunningPod:
         def ready():
             for container in (self.extender, self.scheduler):
                 container.forget_restarts()
-            return self.extender.is_ready() and self.scheduler.is_ready()
+            if not self.extender.is_ready() or self.scheduler.is_about_to_be_stopped():
+                return False
+            return self.scheduler.is_ready()
 
         try:
             wait_for(ready, 120, interval=0.2, what="the pod to be ready")

@@ -15,6 +15,7 @@ from extender.install.doctor.access import Right, needed_rights
 from manifests.generate import KUSTOMIZE_VERSION, OVERLAY_VALUES, generated
 from tests import builders as b
 from tests.live.api import Refused
+from tests.live.binaries import binary
 from tests.live.extender import node_of, refusal, running, settled
 from tests.live.manifests import (
     ACCOUNT,
@@ -142,11 +143,35 @@ def test_the_extenders_role_is_just_what_it_needs():
     assert granted(role) == set(needed_rights(evicts=True)) | for_rules
 
 
-def test_the_default_schedulers_user_has_the_rights_for_a_sidecar(plane):
-    roles = [plane.get("ClusterRole", f"system:{name}-scheduler") for name in ("kube", "volume")]
-    assert {right.resource for right in set(needed_rights(evicts=True)) - granted(*roles)} == {
-        "podgroups"
-    }
+def test_the_kubeadm_patch_and_rights_fit_what_kubeadm_writes(plane, tmp_path):
+    shutil.copytree(MANIFESTS / "kubeadm", tmp_path / "patches")
+    # With these given, kubeadm looks for no release, network interface or container runtime.
+    (tmp_path / "kubeadm.yaml").write_text(f"""
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint: {{advertiseAddress: 192.0.2.1}}
+nodeRegistration: {{criSocket: "unix://{tmp_path}/none"}}
+patches: {{directory: {tmp_path}/patches}}
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: v1.34.3
+""")
+    command = [binary("1.34", "kubeadm"), "init", "phase", "control-plane", "scheduler"]
+    command += ["--dry-run", f"--config={tmp_path}/kubeadm.yaml"]
+    environment = {"KUBEADM_INIT_DRYRUN_DIR": str(tmp_path / "out")}
+    subprocess.run(command, check=True, capture_output=True, env=environment)
+    (written,) = (tmp_path / "out").rglob("kube-scheduler.yaml")
+    spec = plane.create(yaml.safe_load(written.read_text()) | {"metadata": {"name": "s"}})["spec"]
+    assert [each["name"] for each in spec["initContainers"]] == ["make-certificate", "extender"]
+    (scheduler,) = spec["containers"]
+    assert "startupProbe" not in scheduler
+    ours = pod_template("decide")["spec"]["containers"][0]["livenessProbe"]
+    ours["httpGet"] |= {"host": "127.0.0.1", "scheme": "HTTP"}
+    assert scheduler["livenessProbe"] == ours | {"successThreshold": 1}
+
+    run_kubectl("apply", "-f", MANIFESTS / "kubeadm/rbac.yaml", plane=plane)
+    assert granted(plane.get("ClusterRole", f"{NAME}-sidecar")) == set(needed_rights(evicts=True))
 
 
 def test_the_guides_kustomization_sets_the_image(tmp_path):

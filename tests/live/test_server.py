@@ -1,8 +1,11 @@
 """Mutual TLS, stale caches and shutdown, against the real control plane."""
 
 import signal
+import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import pytest
@@ -11,6 +14,8 @@ import trustme
 from tests import builders as b
 from tests.live.extender import COMMAND, Extender, node_of, printed_config
 from tests.live.process import Process, free_port, wait_for
+
+SAMPLE_CLUSTER = Path(__file__).parents[2] / "extender/cli/sample-cluster.yaml"
 
 
 def write_identity(ca, name, folder):
@@ -48,6 +53,54 @@ def test_under_mutual_tls_the_scheduler_gets_in_and_strangers_do_not(plane, tmp_
         metrics = httpx.get(f"http://127.0.0.1:{metrics_port}/metrics", trust_env=False).text
         assert 'extender_watch_age_seconds{kind="Pod"}' in metrics
         assert 'extender_requests_total{mode="decide",outcome="ok",verb="bind"} 1.0' in metrics
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+def test_renewed_certificates_are_used_without_a_restart(tmp_path, version):
+    old, new, ca_file = trustme.CA(), trustme.CA(), tmp_path / "ca.crt"
+    old.cert_pem.write_to_path(ca_file)
+    cert, key = write_identity(old, "127.0.0.1", tmp_path)
+    port = free_port()
+    command = [*COMMAND, "serve", "--snapshot", SAMPLE_CLUSTER, "--port", port]
+    command += ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-client-ca-file", ca_file]
+
+    def client(issuer, trusted):
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.maximum_version = version
+        trusted.configure_trust(tls)
+        issuer.issue_cert("scheduler").configure_cert(tls)
+        return tls
+
+    def session_of(tls, resuming=None):
+        """None if the handshake or the request fails."""
+        with (
+            suppress(OSError),
+            socket.create_connection(("127.0.0.1", port), 30) as plain,
+            tls.wrap_socket(plain, server_hostname="127.0.0.1", session=resuming) as secure,
+        ):
+            secure.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            return secure.session if b"200 OK" in secure.recv(100) else None
+        return None
+
+    with Process(command, tmp_path / "log") as server:
+        veteran = client(old, trusted=old)
+        session = server.wait_until(lambda: session_of(veteran))
+
+        key.unlink()
+        assert session_of(veteran)
+        new.issue_cert("127.0.0.1").private_key_pem.write_to_path(key)  # not the certificate's
+        assert session_of(veteran)
+        assert "keeping the old certificates" in server.log()
+
+        write_identity(new, "127.0.0.1", tmp_path)
+        assert session_of(client(old, trusted=new))
+        assert not session_of(client(old, trusted=old))
+
+        new.cert_pem.write_to_path(ca_file)
+        assert session_of(client(new, trusted=new))
+        new.configure_trust(veteran)
+        assert not session_of(veteran)
+        assert not session_of(veteran, resuming=session)
 
 
 def test_only_the_kinds_that_the_rules_read_are_watched(plane, proxy, tmp_path):

@@ -132,10 +132,11 @@ spec:
             fieldRef: {fieldPath: metadata.namespace}
         ports:
         - {name: scheduler, containerPort: 10259}
-        # This watches the extender, so that a scheduler without one is stopped and frees the
-        # Lease. Add no startup probe: a restarted scheduler could hold the Lease for that long.
+        # The extender answers this, so that a scheduler without one is stopped and frees the Lease.
+        # It fails for just long enough at this pace. Add no startup probe: a restarted scheduler
+        # could hold the Lease for that long.
         livenessProbe:
-          httpGet: {path: /readyz, port: 8889}
+          httpGet: {path: /scheduler-livez, port: 8889}
           periodSeconds: 3
           timeoutSeconds: 3
           failureThreshold: 3
