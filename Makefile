@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench load manifests pin
+.PHONY: demo test e2e lint bench load manifests pin
 
 demo: .venv/runtime
 	@$(BIN)/extender demo
 
 test: .venv/dev
 	$(BIN)/pytest $(ARGS)
+
+# The image and the chart under a real kubelet. See docs/deploy.md for what it needs.
+e2e: .venv/dev
+	$(BIN)/pytest --exitfirst --verbose --capture=no tests/e2e/story.py $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
