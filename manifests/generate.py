@@ -14,7 +14,9 @@ import yaml
 from typer.testing import CliRunner
 
 from extender.cli.main import app
-from extender.install.doctor.access import needed_rights
+from extender.feed.kinds import KINDS
+from extender.install.doctor.access import Right, needed_rights
+from extender.model.groups import CONTROLLER_KINDS
 from tests.live.binaries import helm
 
 MANIFESTS = Path(__file__).parent
@@ -59,8 +61,11 @@ def generated():
 
 
 def _rbac_rules():
+    # A rule that reads pod.owner must need no further rights.
+    owners = [KINDS[name].resource for name in CONTROLLER_KINDS]
+    for_rules = [Right(v, each.plural, each.group) for each in owners for v in ("list", "watch")]
     verbs = defaultdict(list)
-    for right in dict.fromkeys(needed_rights(evicts=True)):
+    for right in dict.fromkeys([*needed_rights(evicts=True), *for_rules]):
         resource = f"{right.resource}/{right.subresource}".rstrip("/")
         verbs[right.group, resource].append(right.verb)
     resources = defaultdict(list)

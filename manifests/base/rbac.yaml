@@ -54,8 +54,17 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - daemonsets
+  - deployments
   - replicasets
   - statefulsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - batch
+  resources:
+  - jobs
   verbs:
   - list
   - watch

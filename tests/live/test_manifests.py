@@ -171,7 +171,8 @@ kubernetesVersion: v1.34.3
     assert scheduler["livenessProbe"] == ours | {"successThreshold": 1}
 
     run_kubectl("apply", "-f", MANIFESTS / "kubeadm/rbac.yaml", plane=plane)
-    assert granted(plane.get("ClusterRole", f"{NAME}-sidecar")) == set(needed_rights(evicts=True))
+    (role,) = [r for r in objects("decide", "ClusterRole") if r["metadata"]["name"] == NAME]
+    assert granted(plane.get("ClusterRole", f"{NAME}-sidecar")) == granted(role)
 
 
 def test_the_guides_kustomization_sets_the_image(tmp_path):

@@ -108,7 +108,8 @@ def test_only_the_kinds_that_the_rules_read_are_watched(plane, proxy, tmp_path):
     policy.write_text("kind: Policy\napiVersion: v1\npredicates: []\npriorities: []\n")
     with Extender(tmp_path, "--kubeconfig", proxy.kubeconfig, "--policy", policy):
         listed = {r.line.partition("?")[0].rpartition("/")[2] for r in proxy.seen("limit=")}
-    assert listed == {"nodes", "pods", "poddisruptionbudgets"}
+    to_place_ahead = {"deviceclasses", "persistentvolumeclaims"}
+    assert listed == {"nodes", "pods", "poddisruptionbudgets", "podgroups", *to_place_ahead}
 
 
 def test_out_of_touch_we_answer_with_an_error_and_then_recover(plane, proxy, tmp_path):

@@ -36,8 +36,17 @@
 - apiGroups:
   - apps
   resources:
+  - daemonsets
+  - deployments
   - replicasets
   - statefulsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - batch
+  resources:
+  - jobs
   verbs:
   - list
   - watch
