@@ -123,7 +123,7 @@ class Binder:
         finally:
             if reservation.stage is Stage.WRITING:  # Interrupted: it must not stay pinned for good.
                 ledger.advance(reservation, Stage.IN_DOUBT, context.clock())
-        context.history.placed(reservation.placement, context.engine.policy.digest, ahead=ahead)
+        context.history.placed(reservation.placement, ahead=ahead)
 
     async def _send(self, reservation: Reservation, send_by: float) -> None:
         """The last checks are made here, since a Binding may have waited long for its turn."""

@@ -103,9 +103,7 @@ class Evictor:
         except _NotWanted:
             return bool(tries)
         except KubeError as error:
-            log.warning("preemption failed", pod=preemptor.full_name, error=str(error))
-            message = f"cannot evict {victim.full_name}: {error}"
-            context.history.failed(preemptor.full_name, preemptor.uid, message, victim.node_name)
+            context.history.not_evicted(victim, preemptor, str(error))
             return False
         context.metrics.evictions.inc()
         context.history.evicted(victim, preemptor, why)

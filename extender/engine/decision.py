@@ -21,6 +21,8 @@ class Placement(NamedTuple):
     scores: Mapping[str, int] = EMPTY
     """The node's, by rule, with weights. Empty if it was the only choice."""
     runner_up: RunnerUp | None = None
+    rules: str = ""
+    """The digest of the rules that gave those scores. Others may be in force by its bind."""
 
     @property
     def placed(self) -> Pod:

@@ -107,8 +107,8 @@ class Engine:
         if others := nodes ^ node.bit:
             index, total = contest.winner(others, self._next_tie)
             runner_up = RunnerUp(slots[index].name, total)
-        scores = contest.scores(node.bit)
-        return Placement(pod, node.name, self.annotations(pod, node), verdict, scores, runner_up)
+        scores, notes = contest.scores(node.bit), self.annotations(pod, node)
+        return Placement(pod, node.name, notes, verdict, scores, runner_up, self.policy.digest)
 
     def room_for_nominees_too(self, pod: Pod, nodes: NodeSet) -> NodeSet:
         """The nodes, less those where no evictions could make room beside the nominees."""

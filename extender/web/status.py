@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from extender.model.pod import Pod
 from extender.pacing import paced
 from extender.rules.contract import RuleError
+from extender.telemetry.history import Outcome
 from extender.web.status_map import HeatMap
 from extender.webhook.scheduler import Scheduler
 from extender.whatif.explanation import Explainer
@@ -60,7 +61,7 @@ def add_status_page(app: FastAPI, scheduler: Scheduler) -> None:
             nodes, heat_map = ledger.cluster.nodes, HeatMap()
             async for node in _paced(nodes.states(nodes.present)):
                 heat_map.add(node)
-            decisions = sorted(chain(*scheduler.history.latest.values()), key=lambda e: e.at)
+            decisions = sorted(chain(*map(scheduler.history.kept, Outcome)), key=lambda e: e.at)
             return await render(
                 "status.html",
                 ledger=ledger,

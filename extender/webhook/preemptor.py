@@ -16,6 +16,7 @@ from extender.model.gang import gang_of
 from extender.model.pod import Pod
 from extender.pacing import paced
 from extender.rules.contract import RuleError
+from extender.telemetry.history import rejected_counts
 from extender.webhook.placer import Placer
 from extender.webhook.waiters import Waiters
 
@@ -127,14 +128,23 @@ class Preemptor:
             return  # If the pod fits now, or has other victims, the waker brings it back.
         nomination = nominations.record(plan, Phase.CHOSEN)
         self._displace_lower_nominees(nomination)
-        waiter = self._waiters.by_uid.get(choice.pod.uid)
         why = {
-            "refusal": waiter.message if waiter else "",
+            "rejected": self._rejected(choice.pod),
             "victims": len(plan.victims),
             "budget_violations": plan.budget_violations,
             "rules": context.engine.policy.digest,
         }
         self._evictor.begin(nomination, plan.victims, why)
+
+    def _rejected(self, pod: Pod) -> dict[str, int]:
+        """Why the pod needs victims, for the record. One that was placed ahead has no refusal."""
+        nodes = self._waiters.nodes_for(pod.uid)
+        if gang := gang_of(pod):
+            return {f'gang "{gang.name}" has no room': nodes.bit_count()}
+        try:
+            return rejected_counts(self._context.engine_for_offered(pod).filter(pod, nodes))
+        except RuleError as error:
+            return {str(error): nodes.bit_count()}
 
     def _still_needed(self, choice: _Choice) -> Plan | None:
         """The victims as the cluster is now. A request's body proves nothing: the watch must."""

@@ -117,9 +117,8 @@ async def test_an_eviction_that_keeps_failing_is_given_up_and_tried_afresh():
     await rig.filter(URGENT)
     await asyncio.sleep(10)
     assert rig.written("evict") == []
-    assert (
-        "cannot evict default/low: broken" in rig.scheduler.history.of("default/urgent")[-1].message
-    )
+    last = rig.scheduler.history.of("default/urgent")[-1]
+    assert (last.outcome, last.pod, last.message) == ("eviction failed", "default/low", "broken")
     rig.backend.faults.clear()
     await rig.filter(URGENT)
     assert rig.written("evict") == [("low",)]
