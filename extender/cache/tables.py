@@ -1,6 +1,6 @@
 """Stores for the kinds other than nodes and pods."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from extender.cache.multimap import file_under
@@ -19,22 +19,40 @@ class Table(Generic[T]):
 
     def __init__(self, group_by: Callable[[T], Hashable] | None = None) -> None:
         self.records: dict[Key, T] = {}
+        self.version = 0
+        """Rises with every change."""
+        self._versions: dict[Key, int] = {}
+        self._in_order: list[T] | None = None
         self._group_by = group_by
         self._groups: dict[Hashable, set[Key]] = {}
 
     def get(self, name: str, namespace: str = "") -> T | None:
         return self.records.get((namespace, name))
 
+    def version_of(self, key: Key) -> int:
+        """The table's version when that record last changed, or 0 if there is none."""
+        return self._versions.get(key, 0)
+
+    def in_order(self) -> Sequence[T]:
+        if self._in_order is None:
+            self._in_order = [self.records[key] for key in sorted(self.records)]
+        return self._in_order
+
     def group(self, value: Hashable) -> list[T]:
         return [self.records[key] for key in self._groups.get(value, ())]
 
     def assign(self, key: Key, record: T | None) -> T | None:
         """Store a record, or with None remove it. Return the one that was there."""
-        previous = self.records.pop(key, None)
+        previous = self.records.get(key)
+        if previous == record:
+            return previous
+        self.version += 1
+        self._in_order = None
         if previous is not None:
+            del self.records[key], self._versions[key]
             self._index(key, previous, -1)
         if record is not None:
-            self.records[key] = record
+            self.records[key], self._versions[key] = record, self.version
             self._index(key, record, 1)
         return previous
 

@@ -100,9 +100,6 @@ def chosen_policy(
     settings: list[str] | None = None,
 ) -> "Policy":
     """The rules that these options ask for, read afresh from their files. Raises InputError."""
-    from extender.policy.file import load_policy
-    from extender.policy.plugins import load_plugins
+    from extender.policy.source import PolicySource
 
-    return load_policy(
-        policy_file, load_plugins(plugins or ()), provider, scheduler_name, settings or ()
-    )
+    return PolicySource(policy_file, plugins or (), provider, scheduler_name, settings or ()).load()

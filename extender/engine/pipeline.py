@@ -1,7 +1,7 @@
 """Runs a Policy's rules for one pod: filter, score, and pick."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TypeVar
 
@@ -42,8 +42,7 @@ class Engine:
         ]
         self._learning = [
             (each.name, each.rule)
-            for rules in (policy.predicates, policy.priorities)
-            for each in rules
+            for each in policy.rules
             if type(each.rule).committed is not Rule.committed
         ]
 
@@ -131,7 +130,7 @@ class Engine:
         """A placement was acted on: pass the turn among tied nodes, and tell the rules."""
         self._next_tie = self.cluster.nodes.bit(placed.node_name).bit_length()
         for name, rule in self._learning:
-            self.call(name, 1, rule.committed, placed)
+            self.call(name, 1, rule.committed, placed, self.cluster)
 
     def annotations(self, pod: Pod, node: NodeState) -> FrozenMap[str]:
         """What the rules want the pod to carry if it goes to that node."""
@@ -142,10 +141,7 @@ class Engine:
         with self.cluster.supposing(added=self._nominees(pod, node.bit).get(node.bit, ())):
             for name, rule in self._annotating:
                 wanted = self.call(name, 1, rule.annotate, pod, node, self.cluster)
-                for key, value in wanted.items():
-                    if chosen.setdefault(key, value) != value:
-                        problem = f"another rule gave the annotation {key} a different value"
-                        raise RuleError({f"rule {name} failed: {problem}": 1})
+                self.call(name, 1, _add_annotations, name, wanted, chosen)
         return FrozenMap(chosen) if chosen else EMPTY
 
     def call(self, name: str, nodes: NodeSet, method: Callable[..., T], *args: object) -> T:
@@ -207,6 +203,13 @@ class Engine:
                 by_node[self.cluster.nodes.bit(nominee.node_name) & nodes].append(nominee)
         by_node.pop(0, None)
         return by_node
+
+
+def _add_annotations(rule: str, wanted: Mapping[str, str], chosen: dict[str, str]) -> None:
+    for key, value in wanted.items():
+        if chosen.setdefault(key, value) != value:
+            problem = f"another rule gave the annotation {key} a different value"
+            raise RuleError({f"rule {rule} failed: {problem}": 1})
 
 
 def _with_nominees(pod: Pod, held: dict[NodeSet, list[Pod]]) -> Iterator[tuple[Pod, NodeSet]]:

@@ -14,8 +14,11 @@ from extender.engine.spec import PolicySpec, Profile, RuleChoice
 from extender.model.fields import FieldError, dotted
 from extender.model.pod import Pod
 from extender.rules.by_profile import PredicateByProfile, PriorityByProfile
-from extender.rules.contract import Predicate, Priority
+from extender.rules.contract import Predicate, Priority, Rule
 from extender.rules.user.outside import OutsideData
+from extender.rules.user.owners import AWAITING, Awaiting
+from extender.rules.user.runner import UserRule
+from extender.rules.user.watched import Watch
 
 PROFILES = "profiles"
 """In what doctor's probe is told, the key of the profiles that are followed."""
@@ -42,12 +45,34 @@ class Policy:
     digest: str = ""
     """Names these rules, their arguments and their source, in logs and on the status page."""
     profiles: tuple[Profile, ...] = (Profile(),)
+    shadow_predicates: tuple[NamedPredicate, ...] = ()
+    shadow_priorities: tuple[WeightedPriority, ...] = ()
+    """Users' rules with `enforce=False`. No decision runs them."""
+
+    @property
+    def rules(self) -> list[NamedPredicate | WeightedPriority]:
+        return [
+            *self.predicates,
+            *self.priorities,
+            *self.shadow_predicates,
+            *self.shadow_priorities,
+        ]
+
+    @property
+    def user_rules(self) -> list[UserRule]:
+        return [each.rule for each in self.rules if isinstance(each.rule, UserRule)]
 
     @property
     def kinds(self) -> frozenset[str]:
-        """The kinds that the rules read, besides nodes and pods."""
-        rules = [p.rule for p in self.predicates] + [p.rule for p in self.priorities]
-        return frozenset(kind for rule in rules for kind in rule.kinds)
+        """The built-in kinds that the rules read, besides nodes and pods."""
+        return frozenset(kind for each in self.rules for kind in each.rule.kinds)
+
+    @property
+    def watches(self) -> list[Watch]:
+        return sorted({watch for rule in self.user_rules for watch in rule.watches})
+
+    def with_shadows_enforced(self) -> "Policy":
+        return _arranged(self, is_shadow=lambda rule: False)
 
     @property
     def left_off(self) -> list[str]:
@@ -77,12 +102,29 @@ def build_policy(
         choices.predicates.append(RuleChoice(builtin.PROBE, report))
     # Profiles differ only in built-in rules, so the others are built once.
     first = by_profile[spec.profiles[0].name]
-    return Policy(
+    policy = Policy(
         (*_built_in_predicates(by_profile), *_custom_predicates(first.predicates, registry)),
         (*_built_in_priorities(by_profile), *_custom_priorities(first.priorities, registry)),
         spec.always_check_all,
         tuple(registry.outside_data),
         profiles=spec.profiles,
+    )
+    return _arranged(policy, lambda rule: isinstance(rule, UserRule) and rule.is_shadow)
+
+
+def _arranged(policy: Policy, is_shadow: Callable[[Rule], bool]) -> Policy:
+    """With the shadow rules apart, and with pods made to wait for what the others read."""
+    predicates = [p for p in policy.predicates + policy.shadow_predicates if p.name != AWAITING]
+    priorities = policy.priorities + policy.shadow_priorities
+    enforced = [rule for rule in policy.user_rules if not is_shadow(rule)]
+    awaiting = Awaiting(frozenset(kind for rule in enforced for kind in rule.kinds))
+    predicates += [NamedPredicate(AWAITING, awaiting)] if awaiting.is_needed else []
+    return replace(
+        policy,
+        predicates=tuple(p for p in predicates if not is_shadow(p.rule)),
+        priorities=tuple(p for p in priorities if not is_shadow(p.rule)),
+        shadow_predicates=tuple(p for p in predicates if is_shadow(p.rule)),
+        shadow_priorities=tuple(p for p in priorities if is_shadow(p.rule)),
     )
 
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import inspect
-import threading
+import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import structlog
@@ -15,6 +16,7 @@ from extender.kube.errors import KubeError
 from extender.ledger.ledger import Ledger
 from extender.rules.user.faults import describe
 from extender.rules.user.outside import OutsideData
+from extender.threads import Errand
 
 # In seconds.
 RETRY_WITHIN = 2.0
@@ -23,56 +25,112 @@ SLOW_AFTER = 30.0
 log = structlog.get_logger()
 
 
+@dataclass
+class Freshness:
+    """How one source is doing, for the metrics and the status page."""
+
+    source: OutsideData[Any]
+    fetched_at: float | None = None
+    """By time.monotonic. None until a call has succeeded."""
+    failures: int = 0
+    last_error: str = ""
+    """Empty if the last call succeeded."""
+    expiry: asyncio.TimerHandle | None = None
+
+    @property
+    def age(self) -> float | None:
+        return None if self.fetched_at is None else time.monotonic() - self.fetched_at
+
+    @property
+    def was_tried(self) -> bool:
+        return self.fetched_at is not None or self.failures > 0
+
+
 class Refresher:
     """`client` is None when the cluster is a snapshot."""
 
     def __init__(
         self, sources: Sequence[OutsideData[Any]], ledger: Ledger, client: KubeClient | None
     ) -> None:
-        self._sources = sources
+        self.freshness = [Freshness(source) for source in sources]
         self._ledger = ledger
         self._client = client
 
     def unready_reason(self) -> str | None:
-        for source in self._sources:
-            if not source.has_value:
-                return f"the extender is waiting for the first value of {source.name}"
+        for each in self.freshness:
+            # Once it has expired, only the rules that read it fail.
+            if each.fetched_at is None and not each.source.has_value:
+                return f"the extender is waiting for the first value of {each.source.name}"
         return None
 
     async def run(self) -> None:
-        await asyncio.gather(*map(self._keep_fresh, self._sources))
+        await asyncio.gather(*map(self._keep_fresh, self.freshness))
 
     async def run_once(self) -> None:
         """For commands that decide and exit. Raises InputError if a source has no value."""
-        for source in self._sources:
-            if error := await self._refresh(source, wait=SLOW_AFTER):
-                if not source.has_value:
-                    raise InputError(f"cannot fetch {source.name}: {describe(error)}")
-                _log_failure(source, error, with_traceback=False)
+        await self.try_once()
+        for each in self.freshness:
+            if not each.source.has_value:
+                raise InputError(f"cannot fetch {each.source.name}: {each.last_error}")
+            if each.last_error:
+                log.warning("cannot fetch outside data", name=each.source.name, why=each.last_error)
 
-    async def _keep_fresh(self, source: OutsideData[Any]) -> None:
-        failures = 0
-        while True:
-            error = await self._refresh(source, wait=None)
-            failures = failures + 1 if error else 0
-            if error:
-                _log_failure(source, error, with_traceback=failures == 1)
-            is_urgent = not source.has_value
-            await asyncio.sleep(min(source.every, RETRY_WITHIN) if is_urgent else source.every)
+    async def try_once(self) -> None:
+        """Failures are left in `freshness`."""
+        for each in self.freshness:
+            errand = self._start(each.source)
+            if await errand.ends_within(SLOW_AFTER):
+                self._take(each, errand.outcome.result())
+            else:
+                self._take(each, TimeoutError(f"no answer in {SLOW_AFTER:g} s"))
 
-    async def _refresh(self, source: OutsideData[Any], wait: float | None) -> BaseException | None:
-        api = _Api(self._client, asyncio.get_running_loop())
-        fetched = asyncio.wrap_future(_fetch_in_thread(source, api))
-        if not (await asyncio.wait([fetched], timeout=SLOW_AFTER))[0]:
-            if wait:
-                return TimeoutError(f"no answer in {wait:g} s")
-            # A thread cannot be stopped, and starting more would only pile them up.
+    async def _keep_fresh(self, state: Freshness) -> None:
+        source = state.source
+        try:
+            while True:
+                await self._refresh(state)
+                wait = source.every if source.has_value else min(source.every, RETRY_WITHIN)
+                await asyncio.sleep(wait)
+        finally:
+            if state.expiry:
+                state.expiry.cancel()
+
+    async def _refresh(self, state: Freshness) -> None:
+        source, errand = state.source, self._start(state.source)
+        if not await errand.ends_within(SLOW_AFTER):
+            # Starting more threads would only pile them up.
+            state.last_error = "the call has not returned"
             log.warning("a refresh of outside data has not returned", name=source.name)
-        value, error = await fetched
-        if not error:
-            source.set(value)
+        outcome, is_news = await errand.outcome, not state.last_error
+        self._take(state, outcome)
+        if isinstance(outcome, BaseException):
+            details = {"name": source.name, "error": state.last_error}
+            log.warning("cannot refresh outside data", **details, exc_info=is_news and outcome)
+        elif source.max_age:
+            if state.expiry:
+                state.expiry.cancel()
+            state.expiry = asyncio.get_running_loop().call_later(
+                source.max_age, self._expire, source
+            )
+
+    def _start(self, source: OutsideData[Any]) -> Errand[Any]:
+        api = _Api(self._client, asyncio.get_running_loop())
+        arguments = [api] if inspect.signature(source.fetch).parameters else []
+        return Errand(source.name, partial(source.fetch, *arguments))
+
+    def _take(self, state: Freshness, outcome: tuple[Any] | BaseException) -> None:
+        if isinstance(outcome, BaseException):
+            state.failures += 1
+            state.last_error = describe(outcome)
+        else:
+            state.source.set(*outcome)
+            state.fetched_at, state.last_error = time.monotonic(), ""
             self._ledger.observe_outside_change()
-        return error
+
+    def _expire(self, source: OutsideData[Any]) -> None:
+        log.warning("outside data has passed its max_age, and is no longer used", name=source.name)
+        source.expire()
+        self._ledger.observe_outside_change()
 
 
 class _Api:
@@ -87,30 +145,3 @@ class _Api:
             raise KubeError("a snapshot has no API server")
         call = self._client.request("GET", path, params=params)
         return asyncio.run_coroutine_threadsafe(call, self._loop).result()
-
-
-def _fetch_in_thread(
-    source: OutsideData[Any], api: _Api
-) -> Future[tuple[Any, BaseException | None]]:
-    outcome: Future[tuple[Any, BaseException | None]] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def fetch() -> None:
-        try:
-            arguments = [api] if inspect.signature(source.fetch).parameters else []
-            outcome.set_result((source.fetch(*arguments), None))
-        except BaseException as error:  # As a value: a raised SystemExit would stop the loop.
-            outcome.set_result((None, error))
-
-    # Not an executor's thread, which the process would wait for at exit.
-    threading.Thread(target=fetch, name=source.name, daemon=True).start()
-    return outcome
-
-
-def _log_failure(source: OutsideData[Any], error: BaseException, *, with_traceback: bool) -> None:
-    log.warning(
-        "cannot refresh outside data",
-        name=source.name,
-        error=describe(error),
-        exc_info=error if with_traceback else None,
-    )

@@ -55,6 +55,10 @@ class KindStore(ABC, Generic[K]):
             self._drop(key)
         self._unlisted = set()
 
+    def clear(self) -> None:
+        self.begin_list()
+        self.end_list()
+
     @abstractmethod
     def _key(self, obj: Json) -> K: ...
 

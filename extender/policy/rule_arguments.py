@@ -32,7 +32,7 @@ def build_rule(
 
 def _checked(rule: Declaration, argument: Mapping[str, Any]) -> dict[str, Any]:
     listed = list(inspect.signature(rule.target).parameters.values())
-    listed = listed if isinstance(rule.target, type) else listed[2:]
+    listed = listed if isinstance(rule.target, type) else _arguments_among(listed)
     named = {p.name: p for p in listed if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     takes_any = any(p.kind is p.VAR_KEYWORD for p in listed)
     checked = dict(argument)
@@ -45,6 +45,10 @@ def _checked(rule: Declaration, argument: Mapping[str, Any]) -> dict[str, Any]:
         if parameter.default is parameter.empty and name not in argument:
             raise FieldError(f"{rule.name} ({rule.place}) needs the argument {name!r} in a Policy")
     return checked
+
+
+def _arguments_among(parameters: list[inspect.Parameter]) -> list[inspect.Parameter]:
+    return [parameter for parameter in parameters[2:] if parameter.name != "cluster"]
 
 
 def _converted(rule: Declaration, parameter: inspect.Parameter, value: object) -> object:

@@ -20,7 +20,7 @@ class Rule:
     kinds: frozenset[str] = frozenset()
     """The kinds that it reads besides nodes and pods. Only these are watched."""
 
-    def committed(self, pod: Pod) -> None:
+    def committed(self, pod: Pod, cluster: Cluster) -> None:
         """Told of each pod that is given a node. A rule that learns does so here, and only here."""
 
 

@@ -16,7 +16,8 @@ from extender.engine.spec import RuleChoice
 from extender.gpu.cards import COUNT, MEMORY, PREFIX
 from extender.model.node import parse_node
 from extender.model.pod import parse_pod
-from extender.policy.plugins import load_plugins, register, rules_among
+from extender.policy.plugins import load_plugins, register
+from extender.rules.user.declarations import rules_among
 from tests import builders as b
 from tests.bench.alibaba import CARD, read_nodes, read_pods
 from tests.bench.gradient_descent import placed_by_descent

@@ -62,7 +62,7 @@ def test_plugins_may_share_a_neighbouring_module(load, tmp_path):
     data = "@outside_data(every=1)\ndef prices(): ...\n"
     (tmp_path / "neighbour.py").write_text(HEADER + RULE + data)
     policy = load(*["from neighbour import mine, prices"] * 2)
-    del sys.modules["neighbour"]
+    assert "neighbour" not in sys.modules
     assert (reason(policy), [data.name for data in policy.outside_data]) == ("é", ["prices"])
 
 

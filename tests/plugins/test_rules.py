@@ -22,7 +22,7 @@ def failure(rule, call="scores"):
 def test_a_rule_sees_only_the_nodes_that_survive_and_amounts_in_units():
     seen = []
 
-    @predicate("Spy")
+    @predicate("Spy", reads=["requests"])
     def spy(pod, node):
         seen.append((node.name, pod.requests, node.allocatable["cpu"], node.requested, node.pods))
 
@@ -160,7 +160,8 @@ def test_reasons_that_keep_changing_stop_doing_so():
     ("expression", "entry"),
     [
         ("pod.name", "name"),
-        ("getattr(pod, 'requests', None)", "requests"),
+        ("getattr(pod, 'priority', None)", "priority"),
+        ("pod.requests.get('cpu')", "requests[cpu]"),
         ("pod.labels.get('app')", "labels[app]"),
         ("'app' in pod.labels", "labels[app]"),
         ("len(pod.labels)", "labels"),
@@ -179,11 +180,13 @@ def test_a_cached_rule_cannot_read_what_it_did_not_declare(expression, entry):
 
 
 @pytest.mark.parametrize(
-    ("reads", "calls"), [(None, [30] * 4), (["labels[team]"], [30, 1, 30, 30])]
+    ("reads", "calls"), [(None, [2 * 30, 30, 30, 30]), (["labels[team]"], [30, 1, 30, 30])]
 )
-def test_only_a_rule_that_declares_its_reads_is_cached(reads, calls):
+def test_a_rule_with_state_is_cached_only_if_it_declares_its_reads(reads, calls):
+    """The first run shows that it has state, and so is not used."""
     data, seen, made = outside_data(every=1, initial=0)(lambda: 0), [], []
-    cluster = Cluster([predicate("Spy", reads=reads)(lambda _, node: seen.append(node))], THIRTY)
+    spy = predicate("Spy", reads=reads)(lambda _, node: seen.append((node.name, data.value)))
+    cluster = Cluster([spy], THIRTY)
     for number, team in enumerate(["red", "red", "blue", "blue"]):
         if number == 3:
             data.set(1)

@@ -1,154 +1,116 @@
 """Fits a user's rule, which judges one node, to the engine's contract, which judges sets."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from types import NoneType
-from typing import Any, TypeVar
+from typing import Any
 
 from extender.cache.cluster import Cluster
-from extender.cache.equivalence import group_nodes
 from extender.cache.nodes import NodeState
 from extender.cache.nodeset import NodeSet, union, without
-from extender.cache.numbers import ZERO, NodeNumbers
+from extender.cache.numbers import NodeNumbers
 from extender.model.pod import Pod
 from extender.rules.contract import MAX_SCORE, Predicate, Priority, Rejections
+from extender.rules.reasons import Cause, Reason
 from extender.rules.user.answers import checked_annotations, checked_reason, checked_score
 from extender.rules.user.declarations import Declaration
-from extender.rules.user.faults import Faults, WrongAnswer
-from extender.rules.user.node_views import view_after_evictions, views_of
-from extender.rules.user.outside import OutsideData
-from extender.rules.user.views import Node
-
-T = TypeVar("T")
+from extender.rules.user.findings import Findings
+from extender.rules.user.node_views import views_of
+from extender.rules.user.runner import UserRule
 
 # Reasons that vary by node would fill the cache, and by attempt would make the scheduler spin.
 MAX_REASONS = 100
-_SCORES = frozenset(range(MAX_SCORE + 1))
 
 
-class _UserRule(ABC):
-    def __init__(self, declaration: Declaration, arguments: Mapping[str, Any]) -> None:
-        self._declaration = declaration
-        target = declaration.target
-        self._instance = target(**arguments) if isinstance(target, type) else None
-        if self._instance is not None:
-            self._judge = self._instance.__call__
-        else:
-            self._judge = partial(target, **arguments) if arguments else target
-        self._applies_hook = getattr(self._instance, "applies", None)
+class UserPredicate(UserRule, Predicate):
+    plain_types = frozenset([str, NoneType])
 
-    def committed(self, pod: Pod) -> None:
-        if hook := getattr(self._instance, "placed", None):
-            self._guarded(1, lambda: hook(pod))
-
-    def _applies(self, pod: Pod, nodes: NodeSet) -> bool:
-        hook = self._applies_hook
-        return not hook or self._guarded(nodes, lambda: bool(hook(pod)))
-
-    def _cache_key(self, pod: Pod) -> Hashable | None:
-        if not (reads := self._declaration.reads):
-            return None
-        version = getattr(self._instance, "version", None)
-        return self, reads.key(pod), version, OutsideData.generation
-
-    def _answers(self, pod: Pod, nodes: list[Node]) -> list[Any]:
-        judge, reads = self._judge, self._declaration.reads
-        shown = reads.narrow(pod) if reads else pod
-        answers, faults = [], Faults(self._declaration)
-        for node in nodes:
-            try:
-                answers.append(judge(shown, node))
-            except BaseException as error:  # sys.exit() in a rule must not end the server.
-                faults.add(error)
-        if not self._are_plain(answers):
-            for position, answer in enumerate(answers):
-                try:
-                    answers[position] = self._checked(answer)
-                except WrongAnswer as error:
-                    faults.add(error)
-        if faults:
-            raise faults.error()
-        return answers
-
-    @abstractmethod
-    def _are_plain(self, answers: list[Any]) -> bool:
-        """Whether all can be used as they are. Much quicker than checking each."""
-
-    @abstractmethod
-    def _checked(self, answer: object) -> object: ...
-
-    def _guarded(self, nodes: NodeSet, hook: Callable[[], T]) -> T:
-        try:
-            return hook()
-        except BaseException as error:
-            faults = Faults(self._declaration)
-            faults.add(error, nodes.bit_count())
-        raise faults.error()
-
-
-class UserPredicate(_UserRule, Predicate):
     def __init__(self, declaration: Declaration, arguments: Mapping[str, Any]) -> None:
         super().__init__(declaration, arguments)
-        self._reasons: set[str] = set()
+        self._reasons: list[str | None] = [None, f"node(s) were rejected by {declaration.name}"]
+        self.numbers = {None: 0}
 
     def reject(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> Rejections:
-        if not self._applies(pod, nodes):
-            return {}
-        return self._rejections(pod, nodes, cluster, None)
+        findings = self.findings(pod, nodes, cluster)
+        rejections = self._rejections(findings, nodes)
+        # A nominee's claim on a seat or a quota holds on every node, and not only on its own.
+        coming = _nominees_seen(pod, findings, cluster)
+        if coming and (passed := without(nodes, union(rejections.values()))):
+            with cluster.supposing(added=coming, removed=_leaving_for(coming, cluster)):
+                more = self._rejections(self.findings(pod, passed, cluster), passed)
+            rejections |= {why: rejections.get(why, 0) | them for why, them in more.items()}
+        return rejections
 
     def curable(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeSet:
-        return without(nodes, union(self._rejections(pod, nodes, cluster, pod.priority).values()))
+        emptied = self.findings(pod, nodes, cluster, evicting_below=pod.priority)
+        curable = without(nodes, union(self._rejections(emptied, nodes).values()))
+        # `cluster` still showed the victims, so any node that has some of what was counted may do.
+        for query in emptied.queries:
+            lower = query._replace(below_priority=pod.priority)
+            curable |= nodes & cluster.pod_counts.per_node(lower).nonzero()
+        return curable
 
     def annotate(self, pod: Pod, node: NodeState, cluster: Cluster) -> Mapping[str, str]:
-        hook = getattr(self._instance, "annotate", None)
-        if not hook or not self._applies(pod, node.bit):
+        if not self.has_hook("annotate"):
             return {}
-        (view,) = views_of([node], cluster)
-        return self._guarded(node.bit, lambda: checked_annotations(hook(pod, view), pod))
 
-    def _rejections(
-        self, pod: Pod, nodes: NodeSet, cluster: Cluster, evicting_below: int | None
-    ) -> Rejections:
-        def compute(states: list[NodeState]) -> list[str | None]:
-            if evicting_below is None:
-                views = views_of(states, cluster)
-            else:
-                views = [view_after_evictions(state, evicting_below, cluster) for state in states]
-            return self._answers(pod, views)
+        def annotations(seen: Pod) -> Mapping[str, str]:
+            if not self.applies(seen):
+                return {}
+            answer = self.call_hook("annotate", seen, *views_of([node], cluster))
+            return checked_annotations(answer, pod)
 
-        if key := self._cache_key(pod):
-            return cluster.equivalence.groups((key, evicting_below), nodes, compute)
-        states = cluster.nodes.states(nodes)
-        return group_nodes(states, compute(states))
+        return self.run_or_raise(pod, cluster, annotations)
 
-    def _are_plain(self, answers: list[Any]) -> bool:
-        return {*map(type, answers)} <= {str, NoneType} and {*answers} - {None} <= self._reasons
+    def number_of(self, answer: object) -> int:
+        reason = None if answer is None else checked_reason(answer)
+        if reason not in self.numbers and len(self.numbers) <= MAX_REASONS:
+            self.numbers[reason] = len(self._reasons)
+            self._reasons.append(reason)
+        return self.numbers.get(reason, 1)
 
-    def _checked(self, answer: object) -> str | None:
-        if answer is None:
-            return None
-        reason = checked_reason(answer)
-        if reason not in self._reasons and len(self._reasons) >= MAX_REASONS:
-            return f"node(s) were rejected by {self._declaration.name}"
-        self._reasons.add(reason)
-        return reason
+    def _rejections(self, findings: Findings, nodes: NodeSet) -> Rejections:
+        groups = findings.numbers.groups(nodes & findings.numbers.nonzero())
+        rejections = {str(self._reasons[number]): members for number, members in groups.items()}
+        for message, members in findings.faults_on(nodes).values():
+            reason = Reason(message, Cause.RULE_FAILED)
+            rejections[reason] = rejections.get(reason, 0) | members
+        return rejections
 
 
-class UserPriority(_UserRule, Priority):
+class UserPriority(UserRule, Priority):
+    plain_types = frozenset([int])
+
+    def __init__(self, declaration: Declaration, arguments: Mapping[str, Any]) -> None:
+        super().__init__(declaration, arguments)
+        self.numbers = {score: score for score in range(MAX_SCORE + 1)}
+
     def score(self, pod: Pod, nodes: NodeSet, cluster: Cluster) -> NodeNumbers:
-        if not self._applies(pod, nodes):
-            return ZERO
+        return self.findings(pod, nodes, cluster).numbers
 
-        def compute(states: list[NodeState]) -> list[int]:
-            return self._answers(pod, views_of(states, cluster))
-
-        if key := self._cache_key(pod):
-            return cluster.equivalence.numbers(key, nodes, compute)
-        return NodeNumbers.from_values(compute(cluster.nodes.states(nodes)), nodes)
-
-    def _are_plain(self, answers: list[Any]) -> bool:
-        return {*map(type, answers)} <= {int} and {*answers} <= _SCORES
-
-    def _checked(self, answer: object) -> int:
+    def number_of(self, answer: object) -> int:
         return checked_score(answer)
+
+
+def _nominees_seen(pod: Pod, findings: Findings, cluster: Cluster) -> list[Pod]:
+    """The nominees that go before this pod, and that the rule would count if they were placed."""
+    if not findings.queries:
+        return []
+    return [
+        nominee
+        for uid, nominee in cluster.nominees.items()
+        if uid != pod.uid
+        and uid not in cluster.pods
+        and nominee.priority >= pod.priority
+        and any(query.selects(nominee) for query in findings.queries)
+    ]
+
+
+def _leaving_for(nominees: list[Pod], cluster: Cluster) -> list[Pod]:
+    """Their victims. Counting both would make the next pod evict more than it needs to."""
+    return [
+        other
+        for nominee in nominees
+        if (node := cluster.nodes.get(nominee.node_name))
+        for other in node.pods.values()
+        if other.priority < nominee.priority and (other.terminating or other.preempted)
+    ]

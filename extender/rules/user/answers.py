@@ -28,6 +28,8 @@ def checked_reason(answer: object) -> str:
 
 
 def checked_score(answer: object) -> int:
+    if type(answer) is float and 0 <= answer <= MAX_SCORE:  # Asking about Real is slow.
+        return round(answer)
     is_number = isinstance(answer, float | int | Real) and not isinstance(answer, bool)
     if not (is_number and 0 <= answer <= MAX_SCORE):  # type: ignore[operator]
         raise _wrong(answer, f"a number from 0 to {MAX_SCORE}")

@@ -2,7 +2,10 @@
 
 import traceback
 from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
 
+from extender.cache.nodeset import NodeSet
 from extender.model.text import printable
 from extender.rules.contract import RuleError
 from extender.rules.user.declarations import Declaration
@@ -14,11 +17,31 @@ class WrongAnswer(Exception):
     """A rule returned something that it may not."""
 
 
+class Overrun(BaseException):
+    """Raised inside a rule that is out of time. Its own `except Exception` cannot hide it."""
+
+    def __init__(self, line: int | None = None) -> None:
+        super().__init__("it ran past its time budget")
+        self.line = line
+
+
+STOPPING = (Overrun, KeyboardInterrupt)
+"""After any other error the rule is still asked about the remaining nodes."""
+
+Origin = tuple[str, int]
+"""An error's type and line. Errors of one origin share the first one's text."""
+
+
+class Fault(NamedTuple):
+    message: str
+    nodes: NodeSet
+
+
 def describe(error: BaseException) -> str:
     """The error's type and text, as one printable line."""
     text = traceback.TracebackException(type(error), error, None, lookup_lines=False)
     detail = error.msg if isinstance(error, SyntaxError) else str(text)
-    if not isinstance(error, WrongAnswer):
+    if not isinstance(error, WrongAnswer | Overrun):
         detail = ": ".join(filter(None, [type(error).__name__, detail]))
     return printable(detail[:MAX_TEXT])
 
@@ -27,35 +50,29 @@ def line_in(file: str, error: BaseException) -> int | None:
     """The last line of that file that the error passed through."""
     if isinstance(error, SyntaxError) and error.filename == file:
         return error.lineno
+    if isinstance(error, Overrun) and error.line:
+        return error.line
     frames = traceback.walk_tb(error.__traceback__)
     lines = [line for frame, line in frames if frame.f_code.co_filename == file]
     return lines[-1] if lines else None
 
 
-class Faults:
-    """One rule's errors in one decision. Those of one type and line share the first one's text."""
+def add_fault(
+    faults: dict[Origin, Fault], rule: Declaration, error: BaseException, nodes: NodeSet
+) -> None:
+    line = line_in(rule.file, error) or rule.line
+    origin = type(error).__name__, line
+    if known := faults.get(origin):
+        faults[origin] = Fault(known.message, known.nodes | nodes)
+    else:
+        message = f"rule {rule.name} failed at {rule.file}:{line}: {describe(error)}"
+        faults[origin] = Fault(message, nodes)
 
-    def __init__(self, rule: Declaration) -> None:
-        self._rule = rule
-        self._first: dict[tuple[type, int], BaseException] = {}
-        self._counts: Counter[tuple[type, int]] = Counter()
 
-    def __bool__(self) -> bool:
-        return bool(self._first)
-
-    def add(self, error: BaseException, nodes: int = 1) -> None:
-        if isinstance(error, KeyboardInterrupt):
-            raise error
-        origin = type(error), line_in(self._rule.file, error) or self._rule.line
-        self._first.setdefault(origin, error)
-        self._counts[origin] += nodes
-
-    def error(self) -> RuleError:
-        rule = self._rule
-        counts: Counter[str] = Counter()
-        for origin, error in self._first.items():
-            message = f"rule {rule.name} failed at {rule.file}:{origin[1]}: {describe(error)}"
-            counts[message] += self._counts[origin]
-        merged = RuleError(counts)
-        merged.__cause__ = next(iter(self._first.values()))
-        return merged
+def merged_error(faults: Mapping[Origin, Fault], cause: BaseException | None) -> RuleError:
+    counts: Counter[str] = Counter()
+    for message, nodes in faults.values():
+        counts[message] += nodes.bit_count()
+    merged = RuleError(counts)
+    merged.__cause__ = cause
+    return merged

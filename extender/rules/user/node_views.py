@@ -1,66 +1,93 @@
-"""Keeps a read-only view of each node, rebuilt only when the journal shows a change."""
+"""A node as users' rules see it."""
 
 from collections.abc import Iterable, Mapping
-from weakref import WeakKeyDictionary
+from functools import cached_property
+from typing import NoReturn
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
-from extender.cache.nodeset import pick
 from extender.model.frozen import FrozenMap
 from extender.model.pod import Pod
-from extender.rules.user.views import Node
+from extender.model.taints import Taint
+from extender.rules.user.pod_view import PodView, view_of_pod
+
+POD_FIELDS = frozenset(["pods", "nominees", "requested"])
+"""The fields that change as pods come and go."""
 
 
-class _Views:
-    def __init__(self) -> None:
-        self.by_index: list[Node | None] = []
-        self.version = 0
+class NodeView:
+    """With `evicting_below`, the node as it would be without its pods of a lower priority."""
+
+    name: str
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    capacity: Mapping[str, int]
+    allocatable: Mapping[str, int]
+    taints: tuple[Taint, ...]
+    conditions: Mapping[str, str]
+    images: Mapping[str, int]
+    _state: NodeState
+    _nominees: Mapping[str, Pod]
+    _evicting_below: int | None
+
+    def __init__(
+        self, state: NodeState, cluster: Cluster, evicting_below: int | None = None
+    ) -> None:
+        node = state.node
+        vars(self).update(
+            name=node.name,
+            labels=node.labels,
+            annotations=node.annotations,
+            capacity=node.capacity,
+            allocatable=node.allocatable,
+            taints=node.taints,
+            conditions=node.conditions,
+            images=node.images,
+            _state=state,
+            _nominees=cluster.nominees,
+            _evicting_below=evicting_below,
+        )
+
+    def __setattr__(self, field: str, value: object) -> NoReturn:
+        raise AttributeError("a node is read-only")
+
+    def __repr__(self) -> str:
+        return f"Node({self.name!r})"
+
+    @cached_property
+    def pods(self) -> tuple[PodView, ...]:
+        return tuple(map(view_of_pod, self._staying()))
+
+    @cached_property
+    def nominees(self) -> tuple[PodView, ...]:
+        if not self._nominees:
+            return ()
+        # A nominee that has since been reserved is on the node as another object.
+        return tuple([view_of_pod(p) for p in self._staying() if self._nominees.get(p.uid) is p])
+
+    @cached_property
+    def requested(self) -> Mapping[str, int]:
+        requested = dict.fromkeys(self.allocatable, 0)
+        if self._evicting_below is None:
+            return FrozenMap(requested | self._state.requested)
+        for pod in self._staying():
+            for resource, amount in pod.requests.items():
+                requested[resource] = requested.get(resource, 0) + amount
+        return FrozenMap(requested)
+
+    def _staying(self) -> Iterable[Pod]:
+        pods, least = self._state.pods.values(), self._evicting_below
+        return pods if least is None else [pod for pod in pods if pod.spec.priority >= least]
 
 
-_kept: WeakKeyDictionary[Cluster, _Views] = WeakKeyDictionary()
+def views_of(
+    states: Iterable[NodeState], cluster: Cluster, evicting_below: int | None = None
+) -> list[NodeView]:
+    if evicting_below is not None:
+        return [NodeView(state, cluster, evicting_below) for state in states]
 
-
-def views_of(states: Iterable[NodeState], cluster: Cluster) -> list[Node]:
-    kept = _kept.get(cluster) or _kept.setdefault(cluster, _Views())
-    views = kept.by_index
-    if kept.version != cluster.journal.version:
-        known = (1 << len(views)) - 1
-        changed = known ^ cluster.journal.unchanged_since(kept.version, known)
-        for index in pick(range(len(views)), changed):
-            views[index] = None
-        views += [None] * (len(cluster.nodes.slots) - len(views))
-        kept.version = cluster.journal.version
-
-    def build(state: NodeState) -> Node:
-        view = _view(state, tuple(state.pods.values()), state.requested, cluster)
-        views[state.index] = view
+    def keep(state: NodeState) -> NodeView:
+        view = state.view = NodeView(state, cluster)
         return view
 
-    return [views[state.index] or build(state) for state in states]
-
-
-def view_after_evictions(state: NodeState, priority: int, cluster: Cluster) -> Node:
-    """The node without its pods of a lower priority."""
-    staying = tuple([pod for pod in state.pods.values() if pod.priority >= priority])
-    requested: dict[str, int] = {}
-    for pod in staying:
-        for resource, amount in pod.requests.items():
-            requested[resource] = requested.get(resource, 0) + amount
-    return _view(state, staying, requested, cluster)
-
-
-def _view(
-    state: NodeState, pods: tuple[Pod, ...], requested: Mapping[str, int], cluster: Cluster
-) -> Node:
-    node, nominees = state.node, cluster.nominees
-    return Node(
-        node.name,
-        node.labels,
-        node.annotations,
-        node.capacity,
-        node.allocatable,
-        FrozenMap(dict.fromkeys(node.allocatable, 0), **requested),
-        pods,
-        # A nominee that has since been reserved is on the node as another object.
-        tuple([pod for pod in pods if nominees.get(pod.uid) is pod]) if nominees else (),
-    )
+    return [state.view or keep(state) for state in states]

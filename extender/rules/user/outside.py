@@ -1,7 +1,10 @@
 """Values from outside the cluster's objects, which rules read and something else refreshes."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
+
+from extender.rules.user.declarations import note_in_module
+from extender.rules.user.sight import RUNNING
 
 T = TypeVar("T")
 
@@ -17,14 +20,16 @@ class Api(Protocol):
 
 
 class OutsideData(Generic[T]):
-    generation: ClassVar[int] = 0
-    """Rises when any of them is set. Cached answers hold for one generation."""
-
-    def __init__(self, fetch: Callable[..., T], every: float, initial: T) -> None:
+    def __init__(
+        self, fetch: Callable[..., T], every: float, initial: T, max_age: float | None = None
+    ) -> None:
         self.fetch = fetch
         self.name = fetch.__name__
         self.every = every
-        self._value = initial
+        self.max_age = max_age
+        self.version = 0
+        """Rises with each new value. Cached answers hold for one version."""
+        self._value = self._initial = initial
 
     @property
     def has_value(self) -> bool:
@@ -33,34 +38,41 @@ class OutsideData(Generic[T]):
     @property
     def value(self) -> T:
         """What the last successful refresh returned. It never changes during a decision."""
+        if sight := RUNNING.get(None):
+            sight.versions[self] = self.version
         if self._value is _NO_VALUE:
-            raise LookupError(f"{self.name} has no value yet")
+            problem = "is older than its max_age" if self.version else "has no value yet"
+            raise LookupError(f"{self.name} {problem}")
         return self._value
 
     def set(self, value: T) -> None:
         self._value = value
-        OutsideData.generation += 1
+        self.version += 1
 
-
-DECLARED: list[OutsideData[Any]] = []
+    def expire(self) -> None:
+        """Go back to `initial`, or to no value, as when `max_age` has passed."""
+        self.set(self._initial)
 
 
 def outside_data(
-    *, every: float, initial: Any = _NO_VALUE
+    *, every: float, initial: Any = _NO_VALUE, max_age: float | None = None
 ) -> Callable[[Callable[..., T]], OutsideData[T]]:
     """Call `fetch()` or `fetch(api)` in a thread, with `every` seconds between calls.
 
-    Without an `initial` value, the extender is not ready until a call has succeeded.
+    Without an `initial` value, the extender is not ready until a call has succeeded. A value older
+    than `max_age` seconds gives way to `initial`; if there is none, rules that read it fail.
     """
     if not every >= MIN_INTERVAL:
         raise ValueError(f"every must be at least {MIN_INTERVAL} seconds")
+    if max_age is not None and not max_age > every:
+        raise ValueError("max_age must be longer than every, or good data would expire")
 
     def declare(fetch: Callable[..., T]) -> OutsideData[T]:
         import inspect  # Slow to import, and every command imports this module.
 
         if inspect.iscoroutinefunction(fetch):
             raise TypeError(f"{fetch.__name__} must be a plain function; it may block")
-        DECLARED.append(data := OutsideData(fetch, every, initial))
+        note_in_module(data := OutsideData(fetch, every, initial, max_age))
         return data
 
     return declare
