@@ -1,6 +1,7 @@
 """extender serve"""
 
 import gc
+import signal
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -61,18 +62,30 @@ def serve(
             help="After this long out of touch with the API server, answer with an Error.",
         ),
     ] = 45,
+    rule_budget: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            envvar="EXTENDER_RULE_BUDGET",
+            min=0.1,
+            max=60,
+            help="A rule of your own that runs for longer is stopped, and fails for that pod.",
+        ),
+    ] = 1,
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"],
         typer.Option(envvar="EXTENDER_LOG_LEVEL", help="debug logs every bind."),
     ] = "info",
 ) -> None:
-    """Answer kube-scheduler's calls."""
+    """Answer kube-scheduler's calls. An edited --plugin or --policy file is reloaded."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there are rules to reload.
     gc.set_threshold(GC_THRESHOLD_UNTIL_READY)  # Imports gain from it too.
     import uvloop
 
     from extender.cli.listeners import open_listeners
     from extender.cli.logs import configure_logs
-    from extender.cli.serving import serve_until_stopped
+    from extender.cli.serving import Limits, serve_until_stopped
+    from extender.policy.source import PolicySource
 
     configure_logs(log_level)
     with (
@@ -84,6 +97,8 @@ def serve(
             controls_a_cluster=not snapshot,
         ) as listeners,
     ):
-        policy = options.chosen_policy(policy_file, plugins, provider, scheduler_name, settings)
+        rules = PolicySource(policy_file, plugins or (), provider, scheduler_name, settings or ())
+        loaded = rules.load_for_reloading()
         source = options.chosen_source(kubeconfig, context, snapshot)
-        uvloop.run(serve_until_stopped(source, policy, listeners, max_watch_age, scheduler_name))
+        limits = Limits(max_watch_age, rule_budget)
+        uvloop.run(serve_until_stopped(source, loaded, listeners, limits))

@@ -5,6 +5,7 @@ import gc
 import signal
 from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import structlog
 
@@ -12,17 +13,18 @@ from extender.actions.api_backend import ApiBackend
 from extender.actions.backend import Backend
 from extender.actions.snapshot_backend import SnapshotBackend
 from extender.cli.listeners import Listeners
-from extender.engine.policy import Policy
-from extender.feed.feed import Feed, watchers_for
-from extender.feed.kinds import kinds_for
-from extender.feed.outside_data import Refresher
+from extender.cli.reloading import Reloader, warn_of_gaps
 from extender.feed.release import release_of
+from extender.feed.rule_inputs import SavedInputs
 from extender.feed.snapshot import load_snapshot
+from extender.feed.sources import LiveSources, SnapshotSources, Sources
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
 from extender.kube.kubeconfig import Context
 from extender.ledger.ledger import Ledger
 from extender.policy.configuration import DEFAULT_SCHEDULER
+from extender.policy.source import Loaded
+from extender.telemetry.watchdog import Watchdog
 from extender.web.app import create_app, create_probe_app
 from extender.web.server import serving, url_of
 from extender.webhook.scheduler import Scheduler
@@ -34,31 +36,39 @@ GC_THRESHOLDS = (10_000, 10, 1000)
 log = structlog.get_logger()
 
 
+class Limits(NamedTuple):
+    """In seconds."""
+
+    max_watch_age: float
+    rule_budget: float
+
+
 async def serve_until_stopped(
-    source: Context | Path,
-    policy: Policy,
-    listeners: Listeners,
-    max_watch_age: float,
-    scheduler_name: str | None = None,
+    source: Context | Path, rules: Loaded, listeners: Listeners, limits: Limits
 ) -> None:
-    if policy.left_off:
-        log.warning("these hard constraints are left off", rules=policy.left_off)
+    warn_of_gaps(policy := rules.policy)
     async with AsyncExitStack() as stack:
         backend: Backend
-        client = None
+        sources: Sources
         if isinstance(source, Path):
-            ledger = load_snapshot(source)
-            backend, watchers = SnapshotBackend(ledger), []
+            saved = SavedInputs(policy)
+            ledger = load_snapshot(source, saved.learn)
+            backend, sources = SnapshotBackend(ledger), SnapshotSources(saved, ledger)
         else:
             client = await stack.enter_async_context(KubeClient(await load_credentials(source)))
             version = await client.version()
             log.info("connected", server=client.server, version=version)
             ledger = Ledger()
             ledger.cluster.release = release_of(version)
-            backend, watchers = ApiBackend(client), watchers_for(client, ledger, kinds_for(policy))
-        feed = Feed(watchers, Refresher(policy.outside_data, ledger, client), max_watch_age)
-        scheduler = Scheduler(ledger, policy, feed, backend, scheduler_name or DEFAULT_SCHEDULER)
-        stop = asyncio.Event()
+            backend, sources = ApiBackend(client), LiveSources(client, ledger, limits.max_watch_age)
+        name = rules.source.scheduler_name or DEFAULT_SCHEDULER
+        scheduler = Scheduler(ledger, policy, sources.feed_for(policy), backend, name)
+        watchdog = stack.enter_context(
+            Watchdog(scheduler.metrics.rules, limits.rule_budget).installed()
+        )
+        watchdog.supervise(policy)
+        reloader, stop = Reloader(rules, scheduler, sources, watchdog), asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.ask)
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await stack.enter_async_context(scheduler.running())
@@ -68,16 +78,24 @@ async def serve_until_stopped(
         app = create_app(scheduler, loopback_only=listeners.on_loopback and not listeners.tls)
         await stack.enter_async_context(serving(app, listeners.verbs, listeners.tls))
         log.info("listening", url=url_of(listeners.verbs, "https" if listeners.tls else "http"))
-        announcer = asyncio.create_task(_announce_ready(scheduler))
-        await stop.wait()
-        announcer.cancel()
+        async with asyncio.TaskGroup() as group:
+            chores = [group.create_task(c) for c in (_announce_ready(scheduler), reloader.run())]
+            await stop.wait()
+            for chore in chores:
+                chore.cancel()
         log.info("stopping")
 
 
 async def _announce_ready(scheduler: Scheduler) -> None:
-    while scheduler.feed.unready_reason():  # noqa: ASYNC110 - readiness depends on the clock
+    reported = set()
+    while scheduler.feed.unready_reason():
+        for obstacle in scheduler.feed.obstacles():
+            if obstacle not in reported:
+                reported.add(obstacle)
+                log.error("a kind that the rules need cannot be watched", error=obstacle)
         await asyncio.sleep(0.05)
     gc.freeze()
     gc.set_threshold(*GC_THRESHOLDS)
     cluster = scheduler.ledger.cluster
-    log.info("ready", nodes=cluster.nodes.present.bit_count(), pods=len(cluster.pods))
+    size = {"nodes": cluster.nodes.present.bit_count(), "pods": len(cluster.pods)}
+    log.info("ready", **size, rules=scheduler.policy.digest)

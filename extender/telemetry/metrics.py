@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from time import perf_counter
+from contextlib import suppress
+from time import perf_counter, time
 from typing import TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
@@ -11,12 +12,18 @@ from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet
 from extender.engine.pipeline import Engine
 from extender.engine.policy import Policy
+from extender.engine.shadow import shadow_results
+from extender.model.pod import Pod
+from extender.model.text import printable
 from extender.rules.contract import RuleError
+from extender.telemetry.rule_stats import ReloadStats, RuleStats
 
 T = TypeVar("T")
 
 # From well under a decision to the longest bind.
 BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 15)
+# In seconds. Longer than the scheduler leaves a refused pod alone.
+FAILING_FOR = 600.0
 
 
 class Metrics:
@@ -34,7 +41,6 @@ class Metrics:
         self.reserve_seconds = phases.labels("reserve")
         self.bind_seconds = phases.labels("bind")
         self.preempt_seconds = phases.labels("preempt")
-        self.rule_failures = self._counter("rule_failures", "Calls of a rule that raised.", "rule")
         self.rule_refusals = self._counter(
             "rule_refusals", "Times that no node fitted and the rule had rejected some.", "rule"
         )
@@ -50,8 +56,29 @@ class Metrics:
         )
         self.dropped_events = self._counter("events_dropped", "Events that could not be written.")
         self.gangs_started = self._counter("gangs_started", "Gangs that were given room.")
-        # A plain dict, read at scrape time: a Counter's lock would cost more than most rules.
-        self.rule_seconds: dict[str, float] = defaultdict(float)
+        # Plain values, read at scrape time: a Counter's lock would cost more than most rules.
+        self.rules: defaultdict[str, RuleStats] = defaultdict(RuleStats)
+        self.reloads = ReloadStats()
+
+    def failing_rules(self) -> list[str]:
+        """A line for each rule that has failed lately, and one if the files are not in force."""
+        since = time() - FAILING_FOR
+        lines = [
+            f"rule {name} has failed {stats.failures} time(s), last with: {stats.last_error}"
+            for name, stats in self.rules.items()
+            if stats.last_error_at > since
+        ]
+        if problem := self.reloads.last_error:
+            lines.append(f"the rules could not be reloaded: {printable(problem)}")
+        return lines
+
+    def reloaded(self, policy: Policy) -> None:
+        """The counts of rules that stay go on. Their errors were in code that has been replaced."""
+        self.reloads.succeeded()
+        for name in self.rules.keys() - {each.name for each in policy.rules}:
+            del self.rules[name]
+        for stats in self.rules.values():
+            stats.forget_error()
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"extender_{name}", meaning, labels, registry=self.registry)
@@ -66,14 +93,22 @@ class MeasuredEngine(Engine):
 
     def __init__(self, cluster: Cluster, policy: Policy, metrics: Metrics) -> None:
         super().__init__(cluster, policy)
-        self._metrics = metrics
+        self._stats = metrics.rules
 
     def call(self, name: str, nodes: NodeSet, method: Callable[..., T], *args: object) -> T:
         started = perf_counter()
         try:
             return Engine.call(self, name, nodes, method, *args)
-        except RuleError:
-            self._metrics.rule_failures.labels(name).inc()
+        except RuleError as error:
+            pod = args[0].full_name if isinstance(args[0], Pod) else ""
+            self._stats[name].failed(name, error, pod)
             raise
         finally:
-            self._metrics.rule_seconds[name] += perf_counter() - started
+            self._stats[name].seconds += perf_counter() - started
+
+    def committed(self, placed: Pod) -> None:
+        if self.policy.shadow_predicates or self.policy.shadow_priorities:
+            with suppress(RuleError):  # It has been counted.
+                for result in shadow_results(self, placed):
+                    self._stats[result.rule].shadowed(result)
+        super().committed(placed)

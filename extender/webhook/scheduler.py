@@ -106,7 +106,7 @@ class Scheduler:
         was_refused = pod.uid in self.waiters.by_uid
         self.waiters.came_back(pod.uid)
         try:
-            with self._answering(pod):
+            with self._answering():
                 if mode is Mode.ADVISE:
                     filtered = self._filtering.advise(call)
                 else:
@@ -124,7 +124,7 @@ class Scheduler:
     def prioritize(self, call: Call) -> list[int]:
         """A grade from 0 to 10 for each name, in order."""
         cluster = self.ledger.cluster
-        with self._answering(call.pod), cluster.supposing(nodes=call.nodes, removed=[call.pod]):
+        with self._answering(), cluster.supposing(nodes=call.nodes, removed=[call.pod]):
             offer = cluster.nodes.offer(call.names)
             grades = self.context.engine.grades(call.pod, offer.nodes)
             by_index = grades.to_bytes(len(cluster.nodes.slots) + 1)  # Unknown names get the last.
@@ -134,7 +134,7 @@ class Scheduler:
         nominations, accepted = self.ledger.nominations, dict[str, Victims]()
         self.context.callers.heard(pod.spec.scheduler_name, Mode.ADVISE)
         try:
-            with self._answering(pod):
+            with self._answering():
                 nominations.notice(pod)
                 if nomination := nominations.of(pod.uid):
                     self.upkeep.review(nomination)
@@ -155,8 +155,7 @@ class Scheduler:
             pod = await self._find_pod(call, advised.pod if advised else None)
             await self._binder.bind(pod, call.node, advised.verdict if advised else None, send_by)
         except BIND_ERRORS as error:
-            is_bug = isinstance(error, RuleError)
-            log.warning("bind failed", pod=name, node=call.node, error=str(error), exc_info=is_bug)
+            log.warning("bind failed", pod=name, node=call.node, error=str(error))
             self.history.failed(name, call.key, str(error), call.node)
             if pod:
                 self.waiters.refused(pod, self.ledger.cluster.nodes.present, mode, str(error))
@@ -174,11 +173,10 @@ class Scheduler:
         return pod
 
     @contextmanager
-    def _answering(self, pod: Pod) -> Iterator[None]:
+    def _answering(self) -> Iterator[None]:
         if reason := self.feed.unready_reason():
             raise Failure(reason)
         try:
             yield
-        except RuleError as error:
-            log.exception("a rule failed", pod=pod.full_name, error=str(error))
+        except RuleError as error:  # The rule's statistics have counted and logged it.
             raise Failure(str(error)) from error

@@ -1,69 +1,110 @@
-"""What a user's rule on labels adds to a decision, with and without the cache.
+"""What each rule of the cookbook adds to a decision, for pods that it applies to.
 
-python -m tests.bench.user_rules [--nodes 5000]
+python -m tests.bench.user_rules [--nodes 5000] [--pods 150000] [--rack-size 40]
 """
 
 import argparse
+import asyncio
+import gc
+import random
 import statistics
+import tempfile
 import time
+from pathlib import Path
 
-from extender import predicate, priority
 from extender.engine.pipeline import Engine
-from extender.engine.registry import Registry
+from extender.feed.stores import stores_for
+from extender.feed.watched_kinds import watched_store
 from extender.model.pod import parse_pod
-from extender.policy.plugins import register, rules_among
+from extender.policy.plugins import load_plugins
+from extender.telemetry.metrics import Metrics
+from extender.telemetry.watchdog import Watchdog
 from tests import builders as b
+from tests.bench import cluster
+from tests.plugins.cookbook import dataset, labelled_namespace, owned_by, workload, write_cookbook
 
-DECISIONS = 500
-
-
-def same_team(pod, node):
-    if node.labels.get("team") != pod.labels.get("team"):
-        return "node(s) belonged to another team"
-    return None
+DECISIONS = 400
+WORKLOAD_SIZE = 20
+DATASETS = 5
 
 
-def own_team(pod, node):
-    return 100 if node.labels.get("team") == pod.labels.get("team") else 0
+def dressed_nodes(count, rack_size):
+    """The usual nodes, with the labels that the rules read."""
+    nodes = cluster.nodes(count)
+    for number, node in enumerate(nodes):
+        node["metadata"]["labels"] |= {
+            "capacity": "spot" if number % 2 else "on-demand",
+            "env": "prod" if number % 5 else "test",
+            "rack": f"rack-{number // rack_size}",
+            "sandbox": "true" if number % 7 else "false",
+        }
+    return nodes
 
 
-predicate("UncachedPredicate")(same_team)
-predicate("CachedPredicate", reads=["labels[team]"])(same_team)
-priority("UncachedPriority")(own_team)
-priority("CachedPriority", reads=["labels[team]"])(own_team)
+def burst(count):
+    """Jobs of WORKLOAD_SIZE pods, to which every rule applies, and the objects that they need."""
+    objects, pods = [labelled_namespace("burst", env="prod")], []
+    for number in range(count):
+        index = number // WORKLOAD_SIZE
+        if number % WORKLOAD_SIZE == 0:
+            objects.append(job := workload("Job", f"job-{index}", WORKLOAD_SIZE, "burst"))
+        # A team for every few pods keeps them within the zone quota.
+        labels = {"licence": "cad", "team": f"t{number // 4}", "dataset": f"d{index % DATASETS}"}
+        main = b.container(requests={"cpu": "100m"}, image="vendor.example.com/solver:3")
+        fields = {"namespace": "burst", "labels": labels, "containers": [main]}
+        pods.append(b.pod(f"worker-{number}", meta=owned_by(job), **fields))
+    return objects, pods
 
 
-def decision_times(nodes, predicates, priorities):
-    """CPU milliseconds. Each pod is reserved, so the next decision finds a changed node."""
-    registry = Registry()
-    register(rules_among([same_team, own_team]), registry)
-    ledger = b.ledger_of(*nodes)
-    policy = b.policy_of(["GeneralPredicates", *predicates], priorities, registry)
-    engine = Engine(ledger.cluster, policy)
-    times = []
-    for number in range(DECISIONS):
-        labels = {"team": f"t{number % 4}", "ordinal": str(number)}
-        pod = parse_pod(b.pod(f"p{number}", cpu="100m", labels=labels))
-        started = time.process_time()
-        b.place(engine, pod)
-        times.append(1000 * (time.process_time() - started))
+def decision_times(ledger, plugins, pods):
+    """CPU milliseconds. Each pod is placed, so the next decision finds a changed cluster."""
+    policy = b.policy_of(registry=load_plugins(plugins))
+    rng, names = random.Random(0), ledger.cluster.nodes.names(ledger.cluster.nodes.present)
+    for watch in policy.watches:
+        for number in range(DATASETS):
+            watched_store(ledger, watch).put(dataset(f"d{number}", rng.sample(names, 20), "burst"))
+    for data in policy.outside_data:
+        data.set({name: rng.randrange(14_000) for name in names})
+    engine, times = Engine(ledger.cluster, policy), []
+    with Watchdog(Metrics().rules, budget=60).installed() as watchdog:
+        watchdog.supervise(policy)
+        for pod in pods:
+            started = time.process_time()
+            node = b.place(engine, pod)
+            times.append(1000 * (time.process_time() - started))
+            assert node, f"no node for {pod.name}"
+    for pod in pods:
+        ledger.cluster.set_pod(pod.uid, None)
     return times
 
 
-def main():
+async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
-    nodes = [
-        b.node(f"n{n}", labels={"team": f"t{n % 4}"}) for n in range(parser.parse_args().nodes)
-    ]
-    base = decision_times(nodes, [], [])
-    print(f"no user's rule: median {statistics.median(base):.3f} ms of CPU a decision")
-    for name in ("UncachedPredicate", "CachedPredicate", "UncachedPriority", "CachedPriority"):
-        rules = ([name], []) if name.endswith("Predicate") else ([], [name])
-        times = decision_times(nodes, *rules)
-        median, mean = (f(times) - f(base) for f in (statistics.median, statistics.mean))
-        print(f"{name} adds: median {median:.3f} ms, mean {mean:.3f} ms, first {times[0]:.0f} ms")
+    parser.add_argument("--pods", type=int, default=150_000)
+    parser.add_argument("--rack-size", type=int, default=40)
+    size = parser.parse_args()
+    gc.disable()
+    nodes = dressed_nodes(size.nodes, size.rack_size)
+    needed, raw_pods = burst(DECISIONS)
+    ledger = b.ledger_of(*nodes, *needed)
+    store = stores_for(ledger)["Pod"]
+    for placed in cluster.placed_pods(size.pods, nodes):
+        store.load(placed)
+    gc.freeze()
+    gc.enable()
+    pods = list(map(parse_pod, raw_pods))
+    with tempfile.TemporaryDirectory() as folder:
+        files = write_cookbook(Path(folder), seats=DECISIONS)
+        decision_times(ledger, [], pods)  # Fills the built-in rules' caches.
+        base = decision_times(ledger, [], pods)
+        print(f"{size.nodes:,} nodes in racks of {size.rack_size}, {size.pods:,} pods; ms of CPU")
+        print(f"no user's rule: median {statistics.median(base):.2f}")
+        for title, plugins in [*((file.stem, [file]) for file in files), ("all", files)]:
+            times = decision_times(ledger, plugins, pods)
+            median, mean = (f(times) - f(base) for f in (statistics.median, statistics.mean))
+            print(f"{title} adds: median {median:.2f}, mean {mean:.2f}; slowest {max(times):.0f}")
 
 
 if __name__ == "__main__":
-    main()
+    asyncio.run(main())
