@@ -24,6 +24,10 @@ def scheduler_config(
         Literal["advise", "decide"],
         typer.Option(help="advise: add to the scheduler's rules. decide: replace them."),
     ] = "advise",
+    place_ahead: Annotated[
+        bool,
+        typer.Option(help="In decide mode, bind the scheduler's other pending pods during a call."),
+    ] = True,
     format: Annotated[
         Literal["config", "policy"] | None,
         typer.Option(help="A KubeSchedulerConfiguration, or a Policy for Kubernetes up to 1.22."),
@@ -62,6 +66,7 @@ def scheduler_config(
             note=lambda text: typer.echo(printable(f"Note: {text}"), err=True),
             url=url,
             mode=mode,
+            place_ahead=place_ahead,
             format=format,
             kube_version=kube_version,
             scheduler_name=scheduler_name,

@@ -25,6 +25,10 @@ _FIRST_WITH_CONFIG = 19
 _FIRST_WITH_PARALLELISM = 20
 _API_VERSION_SINCE = {25: "v1", 23: "v1beta3", 22: "v1beta2", _FIRST_WITH_CONFIG: "v1beta1"}
 
+# The scheduler reports each refused pod from inside its loop, and every other pod waits meanwhile.
+# Its default of 50 requests a second would cap both.
+_RATE_LIMIT = {"qps": 500, "burst": 1000}
+
 _SCHEDULER_NAME = re.compile(rf"(?=.{{1,253}}$){DNS_LABEL}(?:\.{DNS_LABEL})*")
 
 
@@ -44,7 +48,7 @@ def scheduler_config(
     url: str,
     original: SchedulerFile | None = None,
     mode: Mode = "advise",
-    place_ahead: bool = False,
+    place_ahead: bool = True,
     format: Literal["config", "policy"] | None = None,
     kube_version: str | None = None,
     scheduler_name: str | None = None,
@@ -145,6 +149,8 @@ def _configuration(config: Configuration, request: _Request) -> Json:
     }
     if {config.percentage_of_nodes_to_score, chosen.percentage_of_nodes_to_score} - {None, 100}:
         request.note("percentageOfNodesToScore is now 100: a sample can miss the node that fits.")
+    if request.mode == "decide" and not config.client_connection.qps:
+        document["clientConnection"] = _RATE_LIMIT | document.get("clientConnection", {})
     if request.kubeconfig:
         document.setdefault("clientConnection", {})["kubeconfig"] = request.kubeconfig
     if name != chosen.scheduler_name:

@@ -49,7 +49,7 @@ def test_the_demo_places_pods_and_says_why_one_stays_pending():
 
 def test_scheduler_config_prints_what_it_is_asked_for():
     config = yaml.safe_load(run("scheduler-config", "--mode", "decide").stdout)
-    assert config["extenders"][0]["urlPrefix"] == "http://127.0.0.1:8888/decide"
+    assert config["extenders"][0]["urlPrefix"] == "http://127.0.0.1:8888/ahead"
     assert orjson.loads(run("scheduler-config", "--format", "policy").stdout)["kind"] == "Policy"
 
 

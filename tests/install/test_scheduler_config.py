@@ -44,7 +44,7 @@ def test_decide_registers_only_the_verbs_that_can_be_called():
     assert decide["parallelism"] == 1
     assert decide["extenders"] == [
         {
-            "urlPrefix": f"{URL}/decide",
+            "urlPrefix": f"{URL}/ahead",
             "filterVerb": "filter",
             "bindVerb": "bind",
             "nodeCacheCapable": True,

@@ -1,13 +1,14 @@
 """Asks the API server whether an account has the rights that it needs."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from extender.engine.policy import build_policy
 from extender.engine.registry import Registry
 from extender.engine.spec import PolicySpec
-from extender.feed.kinds import kinds_for
-from extender.install.doctor.result import Result, finding, ok, skipped
+from extender.feed.kinds import GANG_KINDS, Kind, kinds_for
+from extender.install.doctor.result import Result, Status, finding, note, ok, skipped
 from extender.kube.client import KubeClient
 from extender.kube.errors import ApiError
 from extender.kube.resources import Json
@@ -44,9 +45,27 @@ TO_EVICT = (Right("delete", "pods"), Right("create", "events"))
 
 def needed_rights(*, evicts: bool) -> list[Right]:
     """With the default rules."""
-    watched = [kind.resource for kind in kinds_for(build_policy(PolicySpec(), Registry()))]
-    reads = [Right(verb, each.plural, each.group) for each in watched for verb in ("list", "watch")]
+    reads = _to_watch(kinds_for(build_policy(PolicySpec(), Registry())))
     return [*reads, *TO_PLACE, *(TO_EVICT if evicts else ())]
+
+
+def _to_watch(kinds: Iterable[Kind]) -> list[Right]:
+    watched = [kind.resource for kind in kinds]
+    return [Right(verb, each.plural, each.group) for each in watched for verb in ("list", "watch")]
+
+
+async def check_extender_access(
+    client: KubeClient, account: Account | None, *, evicts: bool
+) -> list[Result]:
+    """It runs without the rights on PodGroups, which only gangs need."""
+    for_gangs = _to_watch(GANG_KINDS.values())
+    needed = [right for right in needed_rights(evicts=evicts) if right not in for_gangs]
+    results = [await check_access(client, account, "the extender", needed)]
+    if results[0].status is not Status.SKIPPED:
+        gangs = await check_access(client, account, "the extender", for_gangs)
+        if gangs.status is Status.FINDING:
+            results.append(note(f"{gangs.text}. Only gangs that have such a PodGroup need this"))
+    return results
 
 
 async def check_access(

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from extender.feed.release import release_of
-from extender.install.doctor.access import check_access, needed_rights
+from extender.install.doctor.access import check_access, check_extender_access
 from extender.install.doctor.agreement import check_rules
 from extender.install.doctor.discovery import Found, find_scheduler
 from extender.install.doctor.probe import run_probe
@@ -44,7 +44,8 @@ async def examine(
         for result in check_rules(probe.report, setup, scheduler_name, decides=decides):
             yield result
     account = found.extender_account if found else None
-    yield await check_access(client, account, "the extender", needed_rights(evicts=decides))
+    for result in await check_extender_access(client, account, evicts=decides):
+        yield result
     yield await _check_scheduler_access(client, found, release, preempts=not decides)
 
 

@@ -23,6 +23,9 @@ decide:
   config:
     apiVersion: kubescheduler.config.k8s.io/v1
     kind: KubeSchedulerConfiguration
+    clientConnection:
+      qps: 500
+      burst: 1000
     leaderElection:
       resourceName: kube-extender
     percentageOfNodesToScore: 100
@@ -50,7 +53,7 @@ decide:
           - name: NodeResourcesBalancedAllocation
           - name: ImageLocality
     extenders:
-    - urlPrefix: http://127.0.0.1:8888/decide
+    - urlPrefix: http://127.0.0.1:8888/ahead
       filterVerb: filter
       bindVerb: bind
       nodeCacheCapable: true
@@ -59,6 +62,9 @@ decide:
   config:
     apiVersion: kubescheduler.config.k8s.io/v1
     kind: KubeSchedulerConfiguration
+    clientConnection:
+      qps: 500
+      burst: 1000
     leaderElection:
       resourceName: kube-extender
     percentageOfNodesToScore: 100
@@ -83,7 +89,7 @@ decide:
           - name: NodeResourcesBalancedAllocation
           - name: ImageLocality
     extenders:
-    - urlPrefix: http://127.0.0.1:8888/decide
+    - urlPrefix: http://127.0.0.1:8888/ahead
       filterVerb: filter
       bindVerb: bind
       nodeCacheCapable: true

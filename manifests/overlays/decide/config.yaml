@@ -1,10 +1,13 @@
 apiVersion: kubescheduler.config.k8s.io/v1
+clientConnection:
+  burst: 1000
+  qps: 500
 extenders:
 - bindVerb: bind
   filterVerb: filter
   ignorable: false
   nodeCacheCapable: true
-  urlPrefix: http://127.0.0.1:8888/decide
+  urlPrefix: http://127.0.0.1:8888/ahead
 kind: KubeSchedulerConfiguration
 leaderElection:
   resourceName: kube-extender

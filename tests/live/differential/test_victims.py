@@ -6,7 +6,8 @@ from collections import Counter
 
 import pytest
 
-from extender.engine.preemption import best_candidate, select_victims
+from extender.engine.preemption import best_candidate
+from extender.engine.victims import select_victims
 from extender.model.pod import parse_pod
 from tests import builders as b
 from tests.live.differential.random_cluster import install, random_cluster
