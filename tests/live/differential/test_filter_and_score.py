@@ -71,6 +71,23 @@ REASONS = [
 ]
 
 
+def reason_counts(engine, pod, verdict):
+    """On a node that fails both ways, the scheduler gives the reason with its nominees there."""
+    cluster, counts = engine.cluster, Counter()
+    for node in cluster.nodes.states(cluster.nodes.present ^ verdict.feasible):
+        nominees = [
+            other
+            for other in cluster.nominees.values()
+            if other.node_name == node.name and other.priority >= pod.priority
+        ]
+        reasons = [reason for reason, nodes in verdict.by_reason().items() if nodes & node.bit]
+        if nominees:
+            with cluster.supposing(added=nominees):
+                reasons = list(engine.filter(pod, node.bit).by_reason()) or reasons
+        counts.update(map(str, reasons))
+    return counts
+
+
 def compare(plane, seed, count, policy, seen, config=None):
     """The differences on one random cluster. `seen` counts what was put to the test."""
     plane.reset()
@@ -83,7 +100,7 @@ def compare(plane, seed, count, policy, seen, config=None):
         pod = pods[name]
         verdict = engine.filter(pod, nodes.present)
         fitting = nodes.states(verdict.feasible)
-        counts = verdict.counts() + Counter({FITS: len(fitting)})
+        counts = reason_counts(engine, pod, verdict) + Counter({FITS: len(fitting)})
         message = unschedulable_message(nodes.present.bit_count(), counts, verdict.refusal)
         pairs = {
             "nodes": (sorted(node.name for node in fitting), answer.fitting),
