@@ -45,11 +45,13 @@ def plan_gang(
     terms = max(terms for terms in every_terms if isinstance(terms, Terms))
     needed = max(1, terms.minimum - cluster.gangs.started(waiting[0], gang))
     planner = _Planner(engine, waiting, allowed or {}, needed)
-    domains = _domains(cluster, gang, terms.within)
+    domains = domains_for(cluster, gang, terms.within)
     with _nominations_lifted(cluster, waiting) as nominated:
         plan = planner.as_nominated(nominated, domains) or planner.tightest(domains)
         if not plan and preempt:
             plan = planner.cheapest(domains)
+    if not plan and cluster.gangs.started(waiting[0], gang) >= terms.minimum:
+        return why_left_out(gang)
     where = f" within one {terms.within}" if terms.within else ""
     return plan or f'gang "{gang.name}" has no room for {terms.minimum} members{where}'
 
@@ -64,7 +66,17 @@ def why_incomplete(cluster: Cluster, member: Pod, gang: Gang, waiting: int) -> s
     return None
 
 
-def _domains(cluster: Cluster, gang: Gang, label: str) -> list[NodeSet]:
+def why_left_out(gang: Gang) -> str:
+    """For a member beyond the minimum that is not in its gang's plan."""
+    return f'gang "{gang.name}" has no room for more members'
+
+
+def why_outside(label: str) -> str:
+    return f"node(s) were outside the {label} of the pod's gang"
+
+
+def domains_for(cluster: Cluster, gang: Gang, label: str) -> list[NodeSet]:
+    """Those that the gang may use. Once it has started, only the one with most of its members."""
     if not label:
         return [cluster.nodes.present]
     domains = cluster.nodes.topology(label).domains

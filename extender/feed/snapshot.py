@@ -11,6 +11,7 @@ from extender.documents.reading import (
     is_built_in,
     read_objects,
 )
+from extender.feed.kinds import GANG_KINDS, name_of_kind
 from extender.feed.release import recorded_release
 from extender.feed.stores import stores_for
 from extender.ledger.ledger import Ledger
@@ -36,13 +37,11 @@ def load_objects(ledger: Ledger, objects: Iterable[Located], learn: Learn | None
     known = frozenset(stores)
     for located in objects:
         check_kind(located, known)
-        obj, kind = located.data, located.data["kind"]
-        if is_built_in(obj):
-            with located.blamed():
-                if kind in stores:
-                    stores[kind].load(obj)
-                if learn:
-                    learn(obj)
-        else:
-            with located.blamed():
+        obj, kind = located.data, name_of_kind(located.data)
+        with located.blamed():
+            if kind in stores and (kind in GANG_KINDS or is_built_in(obj)):
+                stores[kind].load(obj)
+            else:
                 ledger.cluster.release = recorded_release(obj) or ledger.cluster.release
+            if learn:
+                learn(obj)

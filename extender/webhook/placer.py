@@ -104,7 +104,7 @@ class Placer:
         for reservation in self._commit(plan.placements, in_gang=True):
             if reservation.pod.uid == pod.uid:
                 return reservation
-        return gangs.refusal(pod, f'gang "{gang.name}" has no room for more members', nodes)
+        return gangs.refusal(pod, gangs.why_left_out(gang), nodes)
 
     def _plan_unless_resting(self, pod: Pod, gang: Gang, nodes: NodeSet) -> Plan | str:
         # The scheduler brings every member again at each change, and they all get one answer.
