@@ -40,8 +40,8 @@ def explain(
     from extender.cli.explain_text import explanation_lines
     from extender.documents.errors import InputError
     from extender.whatif import explanation
-    from extender.whatif.answer import Caveat
-    from extender.whatif.provisioning import create_claims
+    from extender.whatif.staging import stage
+    from extender.whatif.workload import scheduler_caveats
 
     with question.answering():
         if not name and not files:
@@ -53,26 +53,17 @@ def explain(
             manifests = question.Manifests(files, namespace, admission or (), skip_kind or ())
             ledger, _, applied = question.load(source, policy, manifests)
             workload = _chosen(applied.workloads, name)
-            pod, claims = workload.replica(0)
-            create_claims(ledger.cluster, claims)
+            pod, caveats = stage(workload, applied.workloads, ledger)
             others = tuple(f"{w.title}:" for w in applied.workloads if w is not workload)
-            caveats = [caveat for caveat in applied.caveats if not caveat.text.startswith(others)]
-            if earlier := _named(ledger, pod.name).get(pod.namespace):
-                ledger.remove_pod(earlier.uid)
-                caveats.append(
-                    Caveat("A pod of this name exists. It is judged as its replacement.")
-                )
+            caveats += (caveat for caveat in applied.caveats if not caveat.text.startswith(others))
         else:
             ledger, caveats = question.look(source, policy)
             pod = _find(ledger, namespace, str(name))
         found = explanation.explain(ledger.cluster, policy, pod)
-    found.qualify(caveats)
+    found.qualify(
+        [*caveats, *scheduler_caveats(pod, question.profile_names(policy, scheduler_name))]
+    )
     question.answer(found, explanation_lines(found), output)
-
-
-def _named(ledger: "Ledger", name: str) -> dict[str, "Pod"]:
-    pods = (*ledger.cluster.pods.values(), *ledger.pending.values())
-    return {pod.namespace: pod for pod in pods if pod.name == name}
 
 
 def _find(ledger: "Ledger", namespace: str, written: str) -> "Pod":
@@ -81,7 +72,8 @@ def _find(ledger: "Ledger", namespace: str, written: str) -> "Pod":
 
     prefix, _, name = written.rpartition("/")
     namespace = namespace if prefix in ("", "pod", "pods") else prefix
-    by_namespace = _named(ledger, name)
+    pods = (*ledger.cluster.pods.values(), *ledger.pending.values())
+    by_namespace = {pod.namespace: pod for pod in pods if pod.name == name}
     if namespace not in by_namespace:
         hint = f"try -n {min(by_namespace)}" if by_namespace else "finished pods do not count"
         raise InputError(f"there is no pod {name} in namespace {namespace}; {hint}")

@@ -2,7 +2,7 @@
 
 import typer
 
-from extender.cli import demo, doctor, explain, scheduler_config, serve, simulate, snapshot
+from extender.cli import audit, demo, doctor, explain, scheduler_config, serve, simulate, snapshot
 
 app = typer.Typer(
     help="A Kubernetes scheduler extender: your own placement rules, in Python.",
@@ -17,4 +17,5 @@ app.command("scheduler-config")(scheduler_config.scheduler_config)
 app.command("snapshot")(snapshot.snapshot)
 app.command("explain")(explain.explain)
 app.command("simulate")(simulate.simulate)
+app.command("audit")(audit.audit)
 app.command("doctor")(doctor.doctor)

@@ -82,6 +82,11 @@ def default_namespace(source: "Context | Path") -> str:
     return "default" if isinstance(source, Path) else source.namespace
 
 
+def profile_names(policy: "Policy", scheduler_name: str | None) -> list[str]:
+    """Those that pods choose among. With --scheduler-name they have no choice."""
+    return [] if scheduler_name else [profile.name for profile in policy.profiles if profile.name]
+
+
 def look(
     source: "Context | Path",
     policy: "Policy",

@@ -1,10 +1,7 @@
 """extender simulate"""
 
 import re
-import sys
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,9 +11,6 @@ from extender.cli import options, question
 
 if TYPE_CHECKING:
     from extender.cache.nodes import Nodes
-    from extender.whatif.placing import Progress
-
-SECONDS_A_REDRAW = 0.1
 
 
 def simulate(
@@ -62,6 +56,7 @@ def simulate(
     """
     from dataclasses import replace
 
+    from extender.cli.progress import progress_bar
     from extender.cli.simulate_text import forecast_lines
     from extender.documents.errors import InputError
     from extender.whatif.simulation import Scenario, Simulation
@@ -89,6 +84,7 @@ def simulate(
             new_nodes=applied.new_nodes,
             drain=list(dict.fromkeys(drained)),
             obeys_budgets=not ignore_budgets,
+            profiles=question.profile_names(policy, scheduler_name),
         )
 
         def prepare(more: Mapping[str, int], *, headroom: bool = False) -> Simulation:
@@ -96,7 +92,7 @@ def simulate(
             chosen = replace(scenario, copies=counts, headroom=headroom)
             return Simulation(ledger, policy, inventory, chosen)
 
-        with _progress_bar() as progress:
+        with progress_bar() as progress:
             found = fewest_copies(automatic, prepare, progress) if automatic else {}
             forecast = prepare(found, headroom=headroom).run(progress)
     if automatic and forecast.pending:
@@ -131,32 +127,3 @@ def _check_names(nodes: "Nodes", names: list[str]) -> None:
     for name in names:
         if not nodes.get(name):
             raise InputError(unknown("node", name, nodes.names(nodes.present)))
-
-
-@contextmanager
-def _progress_bar() -> Iterator["Progress"]:
-    """On a terminal only, and gone once the run ends."""
-    if not sys.stderr.isatty():
-        yield lambda *_: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    from extender.model.text import printable
-
-    label = progress.TextColumn("{task.description}", markup=False)
-    columns = (label, progress.BarColumn(), progress.MofNCompleteColumn())
-    console = Console(stderr=True)
-    # With no thread of its own to draw it, since trials fork this process.
-    with progress.Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
-        task, drawn = bar.add_task("", visible=False), 0.0
-
-        def update(doing: str, done: int, total: int | None) -> None:
-            nonlocal drawn
-            if time.monotonic() > drawn + SECONDS_A_REDRAW:
-                drawn = time.monotonic()
-                bar.tasks[0].total = total  # `update` takes None to mean: as it was.
-                bar.update(task, description=printable(doing), completed=done, visible=True)
-                bar.refresh()
-
-        yield update

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from extender.cli.text import counted, headline, section, some
+from extender.cli.text import headline, section
 from extender.whatif.simulation import Forecast
 from extender.whatif.usage import Usage, spell
+from extender.whatif.wording import counted, some
 
 PREEMPTED_SHOWN = 20
 

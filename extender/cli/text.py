@@ -29,12 +29,3 @@ def section(title: str, rows: Iterable[Sequence[object]], *, right: str = "") ->
     for row in table:
         cells = zip(row, right.ljust(len(row), "<"), widths, strict=False)
         yield "".join(f"  {cell:{align}{width}}" for cell, align, width in cells).rstrip()
-
-
-def some(names: Sequence[str], shown: int = 3) -> str:
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + more
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

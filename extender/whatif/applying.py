@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from extender.documents.errors import InputError
 from extender.documents.reading import Located, is_built_in
-from extender.feed.kinds import KINDS
+from extender.feed.kinds import GANG_KINDS, KINDS, name_of_kind
 from extender.ledger.ledger import Ledger
 from extender.model.fields import FieldError, Json, section
 from extender.model.frozen import EMPTY, FrozenMap
@@ -51,7 +51,7 @@ def apply_manifests(
     `podless` are custom kinds that the user knows to make no pods.
     """
     applier = _Applier(ledger, inventory)
-    built_in = [located for located in objects if is_built_in(located.data)]
+    built_in = [o for o in objects if is_built_in(o.data) or name_of_kind(o.data) in GANG_KINDS]
     for step in (applier.store, applier.create_claim):
         for located in built_in:
             with located.blamed():
@@ -121,7 +121,7 @@ class _Applier:
                 cluster.set_record(kind, ("", volume.name), volume)
         elif kind == "Namespace":
             self._label_namespace(parse_identity(obj).name, parse_namespace_labels(obj))
-        elif kind in _STORED_AS_WRITTEN:
+        elif kind in _STORED_AS_WRITTEN or name_of_kind(obj) in GANG_KINDS:
             self._store_record(obj)
 
     def create_claim(self, obj: Json) -> None:
@@ -182,7 +182,7 @@ class _Applier:
                 self._store_record(controller)
 
     def _store_record(self, obj: Json) -> None:
-        kind = KINDS[obj["kind"]]
+        kind = {**KINDS, **GANG_KINDS}[name_of_kind(obj)]
         self._cluster.set_record(kind.name, kind.key_of(obj), kind.parse and kind.parse(obj))
 
     def _store_node(self, obj: Json) -> None:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from extender.feed.kinds import KINDS, Kind
+from extender.documents.reading import is_built_in
+from extender.feed.kinds import GANG_KINDS, KINDS, Kind, name_of_kind
 from extender.feed.shapes import Some, cut, keep
 from extender.feed.trimming import trim
 from extender.kube.resources import Resource
@@ -87,7 +88,9 @@ def for_snapshot(obj: Json) -> Json:
     """The object without what neither scheduling nor planning reads, and so without secrets."""
     kind = obj["kind"]
     kept = trim(obj) if kind in KINDS else {"apiVersion": obj["apiVersion"], "kind": kind}
-    if kind in CONTROLLER_KINDS:
+    if group_kind := GANG_KINDS.get(name_of_kind(obj)):
+        kept |= cut(obj, group_kind.fields)
+    elif kind in CONTROLLER_KINDS:
         kept = overlay(kept, redact(obj, keep_annotation=REVISION))
     elif kind in PLANNING_KINDS:
         kept = overlay(kept, cut(obj, PLANNING_KINDS[kind].fields))
@@ -114,10 +117,10 @@ class Inventory:
 
     def learn(self, obj: Json) -> None:
         kind = obj["kind"]
+        if kind not in PLANNING_KINDS or not is_built_in(obj):
+            return
         if kind == "Pod":
             self._learn_readiness(obj)
-            return
-        if kind not in PLANNING_KINDS:
             return
         key = PLANNING_KINDS[kind].key_of(obj)
         if kind in CONTROLLER_KINDS:

@@ -6,11 +6,15 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
+from extender.cache.gangs import Members
+from extender.engine import gangs
 from extender.engine.decision import Placement
 from extender.engine.pipeline import Engine
 from extender.engine.preemption import best_candidate
+from extender.model.gang import Gang, gang_of
 from extender.model.pod import NOT_STARTED, Pod
 from extender.whatif.answer import Caveat
+from extender.whatif.diagnosis import GATED
 from extender.whatif.provisioning import Provisioner, create_claims, zone_caveats
 from extender.whatif.quotas import Quotas
 from extender.whatif.workload import (
@@ -20,8 +24,6 @@ from extender.whatif.workload import (
     owner_title,
     pinned,
 )
-
-GATED = "Scheduling is blocked due to non-empty scheduling gates"
 
 Progress = Callable[[str, int, int | None], None]
 """Told what is being done, how many are through, and how many there are if that is known."""
@@ -59,9 +61,11 @@ class Placer:
         self._provisioner = provisioner
         self._unready = unready
         self._created: set[str] = set()
+        self._members = Members()
+        """Those without a node."""
         self._queue: list[tuple[int, int, str]] = []
         self._arrivals = count()
-        self._tried = 0
+        self._tried = self._placed = 0
         self._refusals: dict[Hashable, str] = {}
         """By what a pod asks for. They hold until the cluster next changes."""
 
@@ -95,6 +99,7 @@ class Placer:
         self._take_off(pod)
         self._provisioner.delete_ephemeral_claims(pod)
         self._quotas.refund(pod)
+        self._members.drop(pod.uid)
         self.cluster.nominees.pop(pod.uid, None)
         if self.pods.pop(pod.uid, None):
             self.waiting[self.titles.pop(pod.uid)].pop(pod.uid, None)
@@ -107,20 +112,19 @@ class Placer:
 
     def run(self, *, may_preempt: bool = True) -> int:
         """Try each queued pod once, the highest priority first. Return how many were placed."""
-        placed = 0
+        before = self._placed
         while self._queue:
             uid = heappop(self._queue)[-1]
             if uid not in self.pods or self.waiting[self.titles[uid]].get(uid) != "":
-                continue  # It was deleted while it was queued.
-            waiting = self.waiting[self.titles[uid]]
-            if message := self._place(self.pods[uid], may_preempt):
-                waiting[uid] = message
-            else:
-                del waiting[uid]
-                placed += 1
+                continue  # It was deleted while it was queued, or was tried with its gang.
+            pod = self.pods[uid]
+            if not pod.node_name and (gang := gang_of(pod)):
+                self._place_gang(gang, may_preempt)
+            elif message := self._why_unseen(pod) or self._place(pod, may_preempt):
+                self._refuse(pod, message)
             self._tried += 1
             self.progress("Placing pods", self._tried, self._tried + len(self._queue))
-        return placed
+        return self._placed - before
 
     def settle(self) -> int:
         """As `run`, until no pod is placed: one may need another that came after it."""
@@ -134,6 +138,7 @@ class Placer:
     def _submit(self, pod: Pod, title: str) -> None:
         self.pods[pod.uid], self.titles[pod.uid] = pod, title
         self.waiting[title][pod.uid] = ""
+        self._members.put(pod)
         heappush(self._queue, (-pod.priority, next(self._arrivals), pod.uid))
 
     def _take_off(self, pod: Pod) -> None:
@@ -141,12 +146,37 @@ class Placer:
         self.untouched.discard(pod.uid)
         self._refusals.clear()
 
+    def _refuse(self, pod: Pod, message: str) -> None:
+        self.waiting[self.titles[pod.uid]][pod.uid] = message
+
+    def _why_unseen(self, pod: Pod) -> str | None:
+        """Why no scheduler would get to try the pod."""
+        return self._quotas.admit(pod) or (GATED if pod.spec.gated else None)
+
+    def _place_gang(self, gang: Gang, may_preempt: bool) -> None:
+        """Place its waiting members: enough of them for it to start, or none."""
+        members = []
+        for member in self._members.of(gang).values():
+            if message := self._why_unseen(member):
+                self._refuse(member, message)
+            else:
+                members.append(member)
+        if not members:
+            return
+        plan = gangs.plan_gang(self._engine, members, preempt=may_preempt)
+        if not isinstance(plan, str):
+            self._evict(plan.victims, members[0])
+            for placement in plan.placements:
+                self._commit(placement)
+        reason = plan if isinstance(plan, str) else gangs.why_left_out(gang)
+        nodes = self.cluster.nodes.present
+        message = gangs.refusal(members[0], reason, nodes).verdict.message(nodes.bit_count())
+        for member in members:
+            if member.uid not in self.cluster.pods:
+                self._refuse(member, message)
+
     def _place(self, pod: Pod, may_preempt: bool) -> str | None:
         """Put the pod on its best node, or say why not."""
-        if denial := self._quotas.admit(pod):
-            return denial
-        if pod.spec.gated:
-            return GATED
         if self._refusals and (known := self._refusals.get(_wish(pod))):
             return known
         engine = self._kubelet if pod.node_name else self._engine
@@ -167,6 +197,9 @@ class Placer:
         self.cluster.nominees.pop(placed.uid, None)
         self.cluster.set_pod(placed.uid, placed)
         self._engine.committed(placed)
+        self._members.drop(placed.uid)
+        del self.waiting[self.titles[placed.uid]][placed.uid]
+        self._placed += 1
         self._refusals.clear()
         if placed.volumes.claims:
             title = self.titles[placed.uid]

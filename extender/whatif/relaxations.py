@@ -17,10 +17,13 @@ from extender.rules.contract import RuleError
 from extender.rules.reasons import Cause
 from extender.whatif.near_misses import spell_taint
 from extender.whatif.usage import free, spell
+from extender.whatif.wording import some
 
 T = TypeVar("T")
 
 MAX_TAINTS = 10  # An autoscaler can give each node a taint of its own.
+# Kubernetes sets these taints on a node that is cordoned or unwell. The cure is on the node.
+CONDITION_PREFIX = "node.kubernetes.io/"
 
 
 @dataclass(frozen=True)
@@ -31,21 +34,21 @@ class Relaxation:
 
 def relaxations(engine: Engine, pod: Pod, rejections: list[Rejection]) -> Iterator[Relaxation]:
     """Each change that is worth a try, for a pod that fits nowhere. Some will open no node."""
-    tried = set()
+    if engine.filter(pod, 0).refusal:  # No node is looked at until that is put right.
+        return
+    cluster, tried = engine.cluster, set()
     for rejection in rejections:
-        variants = dict(_variants(pod, rejection, engine.cluster))
+        variants = dict(_variants(pod, rejection, cluster))
         for change, variant in variants.items():
             if change not in tried:
                 tried.add(change)
                 opened = _feasible(engine, variant)
-                resource = rejection.short_resource
-                if resource and opened:
-                    change = _smaller_request(resource, opened, engine.cluster) or change
-                yield Relaxation(change, opened.bit_count())
+                yield Relaxation(_spelt_out(change, rejection, opened, cluster), opened.bit_count())
         if not variants:  # Nothing in the pod to change: count the nodes with no other fault.
             others = union(other.nodes for other in rejections if other is not rejection)
+            opened = without(rejection.nodes, others)
             change = f"waive {rejection.rule}: {rejection.reason}"
-            yield Relaxation(change, without(rejection.nodes, others).bit_count())
+            yield Relaxation(_spelt_out(change, rejection, opened, cluster), opened.bit_count())
 
 
 def _feasible(engine: Engine, pod: Pod) -> NodeSet:
@@ -55,23 +58,40 @@ def _feasible(engine: Engine, pod: Pod) -> NodeSet:
         return 0
 
 
-def _smaller_request(resource: str, opened: NodeSet, cluster: Cluster) -> str | None:
-    if most := max(free(node, resource) for node in cluster.nodes.states(opened)):
-        return f"request less {resource} (the first node opens at {spell(resource, most)})"
-    return None
+def _spelt_out(change: str | Taint, rejection: Rejection, opened: NodeSet, cluster: Cluster) -> str:
+    """A change, with the nodes or the amount that it concerns. A taint stands for its removal."""
+    names = some(cluster.nodes.names(opened))
+    if isinstance(change, Taint):
+        if change.key == CORDON.key:
+            return f"uncordon {names}"
+        return f"repair {names}: {change.key.removeprefix(CONDITION_PREFIX)}"
+    resource = rejection.short_resource
+    if resource == POD_SLOTS:
+        return f"move a pod off {names}, or raise maxPods there"
+    if resource and opened:
+        most = max(free(node, resource) for node in cluster.nodes.states(opened))
+        if most:
+            return f"request less {resource} (the first node opens at {spell(resource, most)})"
+    return change
 
 
-def _variants(pod: Pod, rejection: Rejection, cluster: Cluster) -> Iterator[tuple[str, Pod]]:
+def _variants(
+    pod: Pod, rejection: Rejection, cluster: Cluster
+) -> Iterator[tuple[str | Taint, Pod]]:
     """The pod without each of the constraints that may be behind a rejection."""
     spec, affinity = pod.spec, pod.spec.affinity
 
     def changed(**fields: Any) -> Pod:
         return pod._replace(spec=spec._replace(**fields))
 
-    def tolerating(taint: Taint) -> tuple[str, Pod]:
+    def tolerating(taint: Taint) -> tuple[str | Taint, Pod]:
+        if taint.key.startswith(CONDITION_PREFIX):  # One condition may bring two effects.
+            always = Toleration(taint.key, "Exists", "", "")
+            return Taint(taint.key, "", ""), changed(tolerations=(*spec.tolerations, always))
         toleration = Toleration(taint.key, "Equal", taint.value, taint.effect)
-        change = "uncordon" if taint == CORDON else f"tolerate {spell_taint(taint)}"
-        return change, changed(tolerations=(*spec.tolerations, toleration))
+        return f"tolerate {spell_taint(taint)}", changed(
+            tolerations=(*spec.tolerations, toleration)
+        )
 
     if (resource := rejection.short_resource) and resource != POD_SLOTS:
         demand = spec.demand._replace(requests=FrozenMap(pod.requests | {resource: 0}))

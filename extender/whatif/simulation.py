@@ -1,12 +1,13 @@
 """Plays a change through in a cluster that is the caller's to spoil."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from extender.engine.pipeline import Engine
 from extender.engine.policy import Policy
 from extender.ledger.ledger import Ledger
+from extender.model.gang import gang_of
 from extender.model.pod import Pod
 from extender.whatif import new_nodes
 from extender.whatif.answer import Answer, Caveat
@@ -20,7 +21,15 @@ from extender.whatif.quotas import Quotas
 from extender.whatif.rollouts import Controller, controller_for, converge, nodes_wanting
 from extender.whatif.trials import trial
 from extender.whatif.usage import Usage, utilisation
-from extender.whatif.workload import MAX_PODS, Replica, Workload, caveats, is_static, owner_title
+from extender.whatif.workload import (
+    MAX_PODS,
+    Replica,
+    Workload,
+    caveats,
+    is_static,
+    owner_title,
+    scheduler_caveats,
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,8 @@ class Scenario:
     copies: Mapping[str, int] = field(default_factory=dict)
     """How many copies of which nodes to add."""
     headroom: bool = False
-    scheduler_names: Collection[str] | None = None
-    """The schedulers that run these rules."""
+    profiles: Sequence[str] = ()
+    """The names of the schedulers that run these rules, if they are known."""
 
 
 @dataclass(frozen=True)
@@ -173,8 +182,10 @@ class Simulation:
     def _start_controllers(self) -> list[Controller]:
         scenario, placer = self._scenario, self._placer
         own = {pod.uid for w in scenario.workloads for pod in (*w.current, *w.outdated)}
-        for pod in self._pending if scenario.with_pending else ():
-            if pod.uid not in own:
+        # A gang starts with the members that are pending already, or not at all.
+        gangs = {gang_of(workload.replica(0).pod) for workload in scenario.workloads} - {None}
+        for pod in self._pending:
+            if pod.uid not in own and (scenario.with_pending or gang_of(pod) in gangs):
                 placer.adopt(pod, owner_title(pod))
         controllers = [controller_for(workload, placer) for workload in scenario.workloads]
         if scenario.copies or scenario.new_nodes:  # A new node's DaemonSet pods come first.
@@ -224,7 +235,7 @@ class Simulation:
         ]
         forecast.after = utilisation(self._cluster)
         for title, pod in samples.items():
-            found = caveats(pod, self._cluster, self._scenario.scheduler_names)
+            found = [*caveats(pod, self._cluster), *scheduler_caveats(pod, self._scenario.profiles)]
             forecast.qualify(caveat.about(title) for caveat in found)
         forecast.qualify(placer.caveats)
         forecast.qualify(self._quotas.caveats(self._cluster.claims.records.values()))

@@ -18,7 +18,6 @@ Prepare = Callable[[Mapping[str, int]], Simulation]
 class _Result(NamedTuple):
     shortfall: int
     pods: int
-    uses_every_node: bool
 
 
 def fewest_copies(originals: Sequence[str], prepare: Prepare, progress: Progress) -> dict[str, int]:
@@ -37,12 +36,11 @@ def fewest_copies(originals: Sequence[str], prepare: Prepare, progress: Progress
 
     limit = min(with_each(0).pods, MAX_ADDED_NODES // len(originals))
     count = best = 0
+    # A few nodes may help no pod where more would help all, as with a gang.
     while with_each(count).shortfall and count < limit:
         count = min(limit, 2 * count or 1)
         if with_each(count).shortfall < with_each(best).shortfall:
             best = count
-        elif not with_each(count).uses_every_node:
-            break
     least, counts = with_each(best).shortfall, [best] * len(originals)
 
     def is_enough(position: int, count: int) -> bool:
@@ -56,10 +54,4 @@ def fewest_copies(originals: Sequence[str], prepare: Prepare, progress: Progress
 def _try(prepare: Prepare, copies: Mapping[str, int]) -> _Result:
     simulation = prepare(copies)
     forecast = simulation.run()
-    used = set(forecast.placed.values())
-    prefixes = [f"{original}-copy-" for original in copies]
-    return _Result(
-        simulation.shortfall(),
-        len(forecast.placed) + len(forecast.pending),
-        any(used.issuperset(n for n in forecast.added if n.startswith(p)) for p in prefixes),
-    )
+    return _Result(simulation.shortfall(), len(forecast.placed) + len(forecast.pending))

@@ -10,7 +10,7 @@ import orjson
 import structlog
 
 from extender.engine.policy import Policy
-from extender.feed.kinds import KINDS, Kind, kinds_for
+from extender.feed.kinds import GANG_KINDS, KINDS, Kind, kinds_for
 from extender.feed.outside_data import Refresher
 from extender.feed.release import release_of, release_record
 from extender.feed.snapshot import load_snapshot
@@ -21,7 +21,9 @@ from extender.kube.errors import ApiError
 from extender.kube.kubeconfig import Context
 from extender.kube.pruning import Fields
 from extender.ledger.ledger import Ledger
-from extender.model.fields import Json
+from extender.model.fields import FieldError, Json, section
+from extender.model.gang import gang_of
+from extender.model.pod import parse_pod
 from extender.whatif.inventory import PLANNING_KINDS, Inventory, for_snapshot, overlay
 
 # Without these, a workload is known by its pods alone, and quotas are not checked.
@@ -57,7 +59,7 @@ async def take_snapshot(context: Context) -> bytes:
     """A List in JSON, with one trimmed object a line."""
     async with _connected(context) as client:
         lines = [orjson.dumps(release_record(release_of(await client.version())))]
-        for kind in {**KINDS, **PLANNING_KINDS}.values():
+        for kind in {**KINDS, **GANG_KINDS, **PLANNING_KINDS}.values():
             lines += await _snapshot_lines(client, kind)
     return b'{"apiVersion":"v1","kind":"List","items":[\n%s\n]}\n' % b",\n".join(lines)
 
@@ -81,14 +83,24 @@ async def _read(
 
 async def _snapshot_lines(client: KubeClient, kind: Kind) -> list[bytes]:
     lines: list[bytes] = []
+
+    def take(obj: Json) -> None:
+        if not _is_history(obj):
+            lines.append(orjson.dumps(for_snapshot(obj)))
+
     with _if_allowed(kind):
-        await client.list_each(
-            kind.resource,
-            lambda obj: lines.append(orjson.dumps(for_snapshot(obj))),
-            lines.clear,
-            _fields(kind),
-        )
+        await client.list_each(kind.resource, take, lines.clear, _fields(kind))
     return lines
+
+
+def _is_history(obj: Json) -> bool:
+    """A pod that has succeeded matters only to its gang, whose minimum it counts toward."""
+    if obj["kind"] != "Pod" or section(obj, "status").get("phase") != "Succeeded":
+        return False
+    try:
+        return not gang_of(parse_pod(obj))
+    except FieldError:
+        return True
 
 
 def _fields(kind: Kind) -> Fields:

@@ -1,14 +1,14 @@
 """Pods that do not exist yet, and what sets some pods apart from those that rules judge."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from extender.cache.cluster import Cluster
 from extender.engine import builtin
 from extender.engine.policy import NamedPredicate, Policy
 from extender.model.fields import FieldError, Json
-from extender.model.pod import Pod
+from extender.model.pod import Pod, PodSpec
 from extender.model.selector import NodeTerm, Requirement
 from extender.model.storage import Claim
 from extender.rules.claims import served_by_device_classes
@@ -118,13 +118,8 @@ def home_of(daemon: Pod) -> str:
     return daemon.node_name or next(names, "")
 
 
-def caveats(
-    pod: Pod, cluster: Cluster, scheduler_names: Collection[str] | None
-) -> Iterator[Caveat]:
-    """What the rules' verdict on this pod leaves out.
-
-    `scheduler_names` are those of the schedulers that run these rules, if they are known.
-    """
+def caveats(pod: Pod, cluster: Cluster) -> Iterator[Caveat]:
+    """What the rules' verdict on this pod leaves out."""
     if pod.spec.claims_devices:
         yield Caveat("Its device claims are not evaluated.", Undermines.A_YES)
     for resource in served_by_device_classes(pod, cluster):
@@ -132,9 +127,16 @@ def caveats(
         yield Caveat(text, Undermines.A_YES)
     if pod.node_name:
         yield Caveat("It names its node, so only the kubelet's checks apply.")
-    elif scheduler_names and (name := pod.spec.scheduler_name) not in scheduler_names:
+
+
+def scheduler_caveats(pod: Pod, profiles: Sequence[str]) -> Iterator[Caveat]:
+    """`profiles` are those that pods choose among, if the rules come from a configuration."""
+    name = pod.spec.scheduler_name
+    if profiles and name not in profiles and not pod.node_name:
+        # A manifest that names no scheduler is likely being tried out before it is given one.
+        is_deliberate = name != PodSpec().scheduler_name
         yield Caveat(
-            f"It asks for the scheduler {name}. If that has these rules,"
-            f" say so with --scheduler-name {name}.",
-            Undermines.EITHER,
+            f"It asks for the scheduler {name}, which --policy lacks, and is judged by the profile"
+            f" {profiles[0]}. If that is what you mean, add --scheduler-name {profiles[0]}.",
+            Undermines.EITHER if is_deliberate else Undermines.NOTHING,
         )

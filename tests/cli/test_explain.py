@@ -6,6 +6,7 @@ import pytest
 
 from extender.model.pod import parse_pod
 from extender.rules.predicates.pod_affinity import REASON_EXISTING
+from extender.whatif.explanation import Explainer
 from extender.whatif.explanation import explain as explain_pod
 from tests import builders as b
 from tests.cli.asking import ask, run, save, with_port, workload
@@ -66,7 +67,7 @@ def test_every_failing_rule_is_shown_beside_the_schedulers_counts(explain):
         ("busy", ["needs 2 CPU, 1.5 free of 4"]),
     ]
     assert changes(answer) == {
-        "uncordon": 1,
+        "uncordon cordoned": 1,
         "tolerate gpu=yes:NoSchedule": 1,
         "request less cpu (the first node opens at 1.5)": 1,
     }
@@ -104,7 +105,7 @@ MISSES = {
         b.pod("peer", on="a", labels=WEB),
         {"topologySpreadConstraints": [b.spread(WEB, b.HOSTNAME)]},
         "1 matching in kubernetes.io/hostname=a, 0 in the emptiest, maxSkew 1",
-        {"drop the spread over kubernetes.io/hostname": 1, "uncordon": 1},
+        {"drop the spread over kubernetes.io/hostname": 1, "uncordon shut": 1},
     ),
     "a byte too much": (
         b.pod("other", on="a"),
@@ -131,6 +132,66 @@ def test_a_missing_claim_hides_no_other_rule(explain):
     assert answer["reasons"] == {missing: 1}
     assert [failure["reason"] for failure in answer["failures"]] == ["Insufficient cpu", missing]
     assert answer["relaxations"] == []
+
+
+def test_a_gate_leads_though_the_pod_fits(explain):
+    answer = explain([b.node("a")], b.pod("new", schedulingGates=[{"name": "example.com/quota"}]))
+    assert answer["text"].startswith("default/new cannot start: Scheduling is blocked")
+    assert (answer["fits"], len(answer["advice"])) == (["a"], 1)
+
+
+CLAIMS = {
+    'create the claim "data" in namespace default': [],
+    'create a volume for the claim "data"': [b.claim("data")],
+    'create the volume "v", which the claim "data" names': [b.claim("data", "v")],
+    'create the StorageClass "fast", or a volume for the claim "data"': [
+        b.claim("data", storage_class="fast")
+    ],
+    'see the events of the claim "data" for why csi.test has made no volume': [
+        b.claim("data", storage_class="fast"),
+        b.storage_class("fast", "csi.test", volumeBindingMode="Immediate"),
+    ],
+}
+
+
+@pytest.mark.parametrize("advice", CLAIMS)
+def test_a_claim_that_no_node_can_serve_leads_with_the_thing_to_do(explain, advice):
+    answer = explain([b.node("a"), *CLAIMS[advice]], b.pod("new", volumes=b.mounts("data")))
+    assert answer["advice"] == [advice]
+    assert answer["text"].startswith(f"default/new cannot start: {answer['cause']}.")
+
+
+def test_advice_about_a_node_names_it(explain):
+    key = "node.kubernetes.io/not-ready"
+    down = b.node("down", taints=[{"key": key, "effect": e} for e in ("NoSchedule", "NoExecute")])
+    cluster = [down, b.node("node-7", unschedulable=True), b.node("full", extra={"pods": "0"})]
+    assert sorted(explain(cluster, b.pod("new"))["advice"]) == [
+        "move a pod off full, or raise maxPods there",
+        "repair down: not-ready",
+        "uncordon node-7",
+    ]
+
+
+@pytest.mark.parametrize("command", ["explain", "simulate"])
+def test_a_pod_of_a_scheduler_that_the_configuration_lacks_cannot_be_judged(tmp_path, command):
+    (policy := tmp_path / "scheduler.yaml").write_text(
+        "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+        "profiles: [{schedulerName: ours}]"
+    )
+
+    def status(name, *more):
+        pod = b.pod("p", schedulerName=name)
+        return ask(tmp_path, command, [b.node("a")], [pod], "--policy", policy, *more)["status"]
+
+    assert [status(name) for name in ("ours", "default-scheduler", "other")] == [0, 0, 3]
+    assert status("other", "--scheduler-name", "ours") == 0
+
+
+def test_a_brief_explanation_has_the_advice_alone():
+    engine = b.engine_of(b.node("a", unschedulable=True))
+    explainer = Explainer(engine.cluster, engine.policy, parse_pod(b.pod("p")))
+    list(explainer.steps(brief=True))
+    assert (explainer.explanation.advice, explainer.explanation.nearest) == (["uncordon a"], [])
 
 
 def test_a_bound_pod_is_judged_off_its_node_and_gets_each_rules_score(tmp_path):

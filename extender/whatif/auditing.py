@@ -1,0 +1,172 @@
+"""Finds the running pods that break a set of rules, in a cluster that is the caller's to spoil."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from extender.cache.cluster import Cluster
+from extender.cache.nodeset import NodeSet, union
+from extender.engine import gangs
+from extender.engine.decision import Placement
+from extender.engine.pipeline import Engine
+from extender.engine.policy import Policy
+from extender.engine.verdict import Rejection
+from extender.model.gang import Terms, gang_of
+from extender.model.pod import Pod
+from extender.model.taints import Taint, Toleration
+from extender.rules.claims import STORAGE_KINDS, claims_of
+from extender.whatif.answer import Answer, Caveat, Undermines
+from extender.whatif.placing import Progress
+from extender.whatif.relaxations import CONDITION_PREFIX
+from extender.whatif.wording import some
+from extender.whatif.workload import comes_with_node, is_static
+
+# These close a node to new pods for a while. A pod that is there already breaks nothing.
+_ABOUT_ARRIVALS = frozenset(
+    """CheckNodeReadable CheckNodeCondition CheckNodeUnschedulable CheckNodeMemoryPressure
+    CheckNodeDiskPressure CheckNodePIDPressure""".split()  # noqa: SIM905
+)
+_AUTOSCALERS_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+
+
+@dataclass(frozen=True)
+class Violation:
+    pod: str
+    node: str
+    rule: str
+    reason: str
+    to: str | None
+    """Where it would go. Its own node if the moves before it are enough. None if no node fits."""
+
+
+@dataclass
+class Audit(Answer):
+    """Its fields are the keys of `extender audit -o json`."""
+
+    pods: int = 0
+    """How many were judged."""
+    violations: list[Violation] = field(default_factory=list)
+    """In the order of the moves. A pod has an entry for each reason."""
+
+    @property
+    def is_yes(self) -> bool:
+        return not self.violations
+
+
+def audit(cluster: Cluster, policy: Policy, namespace: str | None, progress: Progress) -> Audit:
+    """Each pod is judged as if it came to its node after all the others. May raise RuleError."""
+    cluster.nominees.clear()
+    pods = [
+        pod
+        for pod in cluster.pods.values()
+        if namespace in (None, pod.namespace) and not (pod.terminating or is_static(pod))
+    ]
+    judge = _Judge(cluster, policy)
+    guilty = []
+    for done, pod in enumerate(pods):
+        progress("Judging pods", done, len(pods))
+        if broken := judge.broken_by(pod):
+            guilty.append((pod, broken))
+    # Those that matter least move first, since the others may then stay.
+    guilty.sort(key=lambda each: (comes_with_node(each[0]), each[0].priority, -each[0].created))
+    found, engine = Audit(pods=len(pods)), Engine(cluster, policy)
+    for done, (pod, broken) in enumerate(guilty):
+        progress("Finding other nodes", done, len(guilty))
+        to = _move(pod, engine, judge) if judge.broken_by(pod) else pod.node_name
+        found.violations += (
+            Violation(pod.full_name, pod.node_name, rule, str(reason), to)
+            for rule, reason, _ in broken
+        )
+    found.qualify(judge.caveats())
+    return found
+
+
+def _move(pod: Pod, engine: Engine, judge: "_Judge") -> str | None:
+    engine.cluster.set_pod(pod.uid, None)
+    if comes_with_node(pod):
+        return None
+    decision = engine.decide(pod.on(""), judge.gangs_domain(pod)[0])
+    if not isinstance(decision, Placement):
+        return None
+    engine.cluster.set_pod(pod.uid, decision.placed)
+    engine.committed(decision.placed)
+    return decision.node
+
+
+def _is_passing(taint: Taint) -> bool:
+    return taint.key.startswith(CONDITION_PREFIX) or taint.key in _AUTOSCALERS_TAINTS
+
+
+class _Judge:
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self._cluster = cluster
+        self._policy = replace(
+            policy,
+            predicates=tuple(p for p in policy.predicates if p.name not in _ABOUT_ARRIVALS),
+            always_check_all=True,
+        )
+        self._engines: dict[frozenset[str], Engine] = {}
+        self._unjudged: dict[str, dict[str, None]] = {}
+        """By the reason, the pods that some rule could not judge."""
+
+    def broken_by(self, placed: Pod) -> Sequence[Rejection]:
+        cluster = self._cluster
+        home = cluster.nodes.bit(placed.node_name) & cluster.nodes.present
+        if not home or placed.unreadable:
+            self._note_unjudged(placed, "The pod cannot be read" if home else "The node is missing")
+            return ()
+        pod = placed.on("")
+        if passing := list(filter(_is_passing, cluster.nodes.slot(placed.node_name).node.taints)):
+            excuses = (Toleration(taint.key, "Exists", "", "") for taint in passing)
+            tolerations = (*pod.spec.tolerations, *excuses)
+            pod = pod._replace(spec=pod.spec._replace(tolerations=tolerations))
+        with cluster.supposing(removed=[placed]):
+            broken = self._rejections(pod, home)
+        domain, label = self.gangs_domain(placed)
+        if not domain & home:
+            broken.append(Rejection(gangs.RULE, gangs.why_outside(label), home))
+        return broken
+
+    def gangs_domain(self, pod: Pod) -> tuple[NodeSet, str]:
+        """The nodes that the pod's gang keeps to, and the label that they share."""
+        gang = gang_of(pod)
+        terms = gang and self._cluster.gangs.terms(pod, gang)
+        if not gang or not isinstance(terms, Terms) or not terms.within:
+            return self._cluster.nodes.present, ""
+        return union(gangs.domains_for(self._cluster, gang, terms.within)), terms.within
+
+    def caveats(self) -> Iterator[Caveat]:
+        for reason, names in self._unjudged.items():
+            yield Caveat(
+                f"{reason}, so not every rule was asked about {some([*names])}.", Undermines.A_YES
+            )
+
+    def _rejections(self, pod: Pod, home: NodeSet) -> list[Rejection]:
+        """A rule that refuses the whole pod hides the others, so those are asked again."""
+        refusing: frozenset[str] = frozenset()
+        broken = []
+        while (verdict := self._engine_without(refusing).filter(pod, home)).refusal:
+            rejection = verdict.rejections[0]
+            refusing |= {rejection.rule}
+            if not self._is_excused(pod, rejection):
+                broken.append(rejection)
+        verdict.raise_failures()
+        return broken + verdict.rejections
+
+    def _is_excused(self, pod: Pod, refusal: Rejection) -> bool:
+        """A pod that runs has its volumes. So if they seem to be missing, they were not saved."""
+        cluster = self._cluster
+        rule = next(p.rule for p in self._policy.predicates if p.name == refusal.rule)
+        if not rule.kinds & STORAGE_KINDS:
+            return False
+        if not any(claim.terminating for claim in claims_of(pod, cluster)):
+            self._note_unjudged(pod, "A claim or a volume is missing or unbound")
+        return True
+
+    def _engine_without(self, names: frozenset[str]) -> Engine:
+        if names not in self._engines:
+            kept = tuple(p for p in self._policy.predicates if p.name not in names)
+            self._engines[names] = Engine(self._cluster, replace(self._policy, predicates=kept))
+        return self._engines[names]
+
+    def _note_unjudged(self, pod: Pod, reason: str) -> None:
+        self._unjudged.setdefault(reason, {})[pod.full_name] = None
