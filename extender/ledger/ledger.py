@@ -4,6 +4,7 @@ A UID is charged to at most one node: the one that the API server shows it bound
 reserved for it.
 """
 
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 
 from extender.cache.cluster import Cluster
@@ -22,6 +23,10 @@ from extender.model.meta import Key
 from extender.model.node import Node
 from extender.model.pod import Pod
 
+# The scheduler's watch may be behind ours. These say how far, in pods and in seconds.
+DEPARTURES_KEPT = 10_000
+NODE_IS_NEW_FOR = 5.0
+
 
 class Ledger:
     def __init__(self) -> None:
@@ -31,6 +36,10 @@ class Ledger:
         self.nominations = Nominations(self.cluster, self.pending)
         self.wrongly_marked: set[str] = set()
         """Bound pods whose PodScheduled condition says that they are not."""
+        self.departed: OrderedDict[str, None] = OrderedDict()
+        """The UIDs of the last pods to be deleted, about which the scheduler may yet ask."""
+        self.new_nodes: dict[str, float | None] = {}
+        """Nodes that the scheduler may not have seen, each with the time when it surely has."""
         self.on_commit: Callable[[Pod], None] = lambda placed: None
         self._arrivals: dict[str, dict[str, None]] = {}
         self._changes = 0
@@ -69,6 +78,8 @@ class Ledger:
     # What the watches show.
 
     def observe_node(self, name: str, node: Node | None) -> None:
+        if node and not self.cluster.nodes.get(name):
+            self.new_nodes[name] = None
         if self.cluster.set_node(name, node):
             self._note_opening()
             self._disturb(name)
@@ -83,6 +94,7 @@ class Ledger:
         self._disturbances += 1
 
     def observe_pod(self, pod: Pod) -> None:
+        self.departed.pop(pod.uid, None)  # A restore of etcd brings pods back.
         if pod.finished:
             self.remove_pod(pod.uid)
             if pod.succeeded:
@@ -98,6 +110,9 @@ class Ledger:
         self.wrongly_marked.discard(uid)
         self.cluster.gangs.succeeded.drop(uid)
         self.cluster.set_pod(uid, None)
+        self.departed[uid] = None
+        if len(self.departed) > DEPARTURES_KEPT:
+            self.departed.popitem(last=False)
         if held_room:
             self._note_opening()
 
@@ -166,6 +181,11 @@ class Ledger:
             else:
                 self.release(reservation.pod.uid)
         self.nominations.expire(now)
+        for name, seen_by in list(self.new_nodes.items()):
+            if seen_by is None:
+                self.new_nodes[name] = now + NODE_IS_NEW_FOR
+            elif seen_by <= now:
+                del self.new_nodes[name]
         return to_read
 
     def _observe_bound(self, pod: Pod) -> None:

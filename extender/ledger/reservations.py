@@ -7,7 +7,7 @@ from extender.cache.cluster import Cluster
 from extender.engine.decision import Placement
 from extender.model.pod import Pod
 from extender.model.storage import Claim
-from extender.rules.claims import claims_of
+from extender.rules.claims import claims_of, needs_devices
 
 
 class Stage(Enum):
@@ -86,8 +86,10 @@ def follow_provisioning(reservation: Reservation, cluster: Cluster, now: float) 
         if reservation.volumes_were_tied and not is_under_way:  # The provisioner has given up.
             reservation.deadline = now
         reservation.volumes_were_tied = is_under_way
+    elif not needs_devices(pod, cluster):
+        is_under_way = False
     else:
-        # A device: the attempt goes on until the scheduler reports a failure. A pod that carries
+        # The attempt goes on until the scheduler reports a failure. A pod that carries
         # an earlier attempt's failure is nominated to its node for as long as it waits.
         is_under_way = not pod.marked_unschedulable or pod.nominated_node == node
     if is_under_way:

@@ -28,6 +28,10 @@ def served_by_device_classes(pod: Pod, cluster: Cluster) -> list[str]:
     return [name for name, amount in pod.requests.items() if amount and name in served]
 
 
+def needs_devices(pod: Pod, cluster: Cluster) -> bool:
+    return pod.spec.claims_devices or bool(served_by_device_classes(pod, cluster))
+
+
 def needs_scheduler(pod: Pod, cluster: Cluster) -> bool:
     """Whether plugins that stay on in the scheduler must see the pod before it is bound."""
     return bool(pod.spec.required_features) or awaits_provisioning(pod, cluster)
@@ -35,7 +39,7 @@ def needs_scheduler(pod: Pod, cluster: Cluster) -> bool:
 
 def awaits_provisioning(pod: Pod, cluster: Cluster) -> bool:
     """Whether the scheduler may tie a volume or a device to the chosen node before it binds."""
-    if pod.spec.claims_devices or served_by_device_classes(pod, cluster):
+    if needs_devices(pod, cluster):
         return True
     claims = (cluster.claims.get(use.name, pod.namespace) for use in pod.volumes.claims)
     return not all(claim and claim.bound for claim in claims)

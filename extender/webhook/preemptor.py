@@ -6,7 +6,7 @@ import structlog
 
 from extender.actions.context import Context
 from extender.actions.evictor import Evictor
-from extender.cache.nodeset import NodeSet
+from extender.cache.nodeset import NodeSet, union, without
 from extender.engine.decision import Plan
 from extender.engine.preemption import search
 from extender.engine.victims import preempt_on
@@ -155,6 +155,10 @@ class Preemptor:
         if not pod.asks_the_same_as(choice.pod):
             return None
         nodes = self._waiters.nodes_for(pod.uid)
+        # The scheduler may have left out a new node only because it had not seen it yet.
+        new_nodes = union(map(context.cluster.nodes.bit, context.ledger.new_nodes))
+        if without(new_nodes, nodes) and self._placer.could_place(pod, nodes | new_nodes):
+            return None
         if gang_of(pod):
             plan = self._placer.plan_gang(pod, nodes, preempt=True)
             return plan if isinstance(plan, Plan) and plan.victims else None

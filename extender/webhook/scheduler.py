@@ -176,6 +176,8 @@ class Scheduler:
     def _answering(self) -> Iterator[None]:
         if reason := self.feed.unready_reason():
             raise Failure(reason)
+        if pod.uid in self.ledger.departed:
+            raise Failure(f"pod {pod.full_name} has been deleted")
         try:
             yield
         except RuleError as error:  # The rule's statistics have counted and logged it.

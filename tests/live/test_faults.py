@@ -104,6 +104,12 @@ def restart_the_api_server(site):
     site.plane.restart_apiserver()
 
 
+def stop_the_api_server_for_a_minute(site):
+    site.plane.stop_apiserver()
+    time.sleep(60)
+    site.plane.start_apiserver()
+
+
 def compact_etcd_under_the_watches(site):
     site.proxy.stall_watches()
     site.last_a_while()
@@ -121,6 +127,9 @@ def stall_the_watches(site):
 def stall_the_watches_until_the_schedulers_are_stopped(site):
     starts = site.leader.scheduler.starts
     site.proxy.stall_watches()
+    wait_for(lambda: not site.leader.extender.is_ready(), 120, interval=0.5)
+    # A scheduler that does not call is left alone.
+    site.plane.create(churn_pod("caller", 0, apart=False))
     wait_for(lambda: site.leader.scheduler.starts > starts, 120, interval=0.5)
 
 
@@ -167,8 +176,9 @@ def faults_for(mode, chance):
         return A_FEW[mode]
     deck = [*A_FEW["decide"], *A_FEW["advise"], *THE_REST]
     faults = [fault for _ in range(COUNT) for fault in chance.sample(deck, len(deck))]
-    # Once only: it takes a minute.
-    return [*faults[: COUNT - 1], stall_the_watches_until_the_schedulers_are_stopped]
+    # Once only: each takes a minute.
+    slow = [stall_the_watches_until_the_schedulers_are_stopped, stop_the_api_server_for_a_minute]
+    return [*faults, *slow][-COUNT:]
 
 
 def wait_for_no(problem, deadline):

@@ -1,4 +1,4 @@
-"""The promises, checked against the true state by arithmetic that shares nothing with the engine."""
+"""The promises, checked on the true state by arithmetic that shares nothing with the engine."""
 
 from collections import Counter
 from dataclasses import replace
@@ -104,7 +104,9 @@ class Referee:
                 del self._always_fitted[replica, uid]
                 continue
             on_their_way_out = self._victims_of.get(uid, ())
-            staying = [p for p in self._api.bound() if not p.terminating or p.uid not in on_their_way_out]
+            staying = [
+                p for p in self._api.bound() if not p.terminating or p.uid not in on_their_way_out
+            ]
             nodes &= self._api.nodes_for(pod, [*staying, *_holds_against(pod, replica.ledger)])
 
     def _fail(self, message):
@@ -131,6 +133,8 @@ class Referee:
         for held in replica.ledger.reservations.values():
             pod, name = api.current(held.pod), held.pod.name
             is_attempted = pod and scheduler and pod.uid in scheduler.attempts
+            if claim := pod and api.claims.get(pod.claim):
+                is_attempted = is_attempted or (claim.selected and not claim.bound)
             if not pod or pod.node:
                 yield held, f"for {name}, which is not pending", TIMED_OUT_WITHIN
             elif held.stage is not Stage.AWAITED and not is_attempted:
@@ -157,7 +161,9 @@ class Referee:
             elif pod.scheduler == SCHEDULER and (prospect := self._prospect(pod)):
                 complaints.append(f"{pod.name} is stranded: it {prospect}")
         for replica in story.replicas:
-            complaints += [f"{r.pod.name} is reserved" for r in replica.ledger.reservations.values()]
+            complaints += [
+                f"{r.pod.name} is reserved" for r in replica.ledger.reservations.values()
+            ]
         return complaints
 
     def _about_a_bound_pod(self, pod):
@@ -201,6 +207,8 @@ def _holds_against(pod, ledger):
     held = [*nominees, *(r.placement.placed for r in ledger.reservations.values())]
     blank = Pod("", "", 0, 0)
     return [
-        replace(blank, uid=p.uid, node=p.node_name, cpu=p.requests["cpu"] // 1000, loner=bool(p.labels))
+        replace(
+            blank, uid=p.uid, node=p.node_name, cpu=p.requests["cpu"] // 1000, loner=bool(p.labels)
+        )
         for p in held
     ]

@@ -40,7 +40,9 @@ class Replica:
         self._feed = LaggingFeed(api, dice, self.ledger)
         self._client = Client(api, weather, dice, lambda verb, pod: on_write(self, verb, pod))
         backend, clock = ApiBackend(self._client), api.loop.time
-        self.service = Scheduler(self.ledger, b.policy_of(PREDICATES, PRIORITIES), self._feed, backend, clock=clock)
+        self.service = Scheduler(
+            self.ledger, b.policy_of(PREDICATES, PRIORITIES), self._feed, backend, clock=clock
+        )
         self.was_called = False
         self._running = asyncio.create_task(self._run())
 
