@@ -106,7 +106,7 @@ class Scheduler:
         was_refused = pod.uid in self.waiters.by_uid
         self.waiters.came_back(pod.uid)
         try:
-            with self._answering():
+            with self._answering(pod):
                 if mode is Mode.ADVISE:
                     filtered = self._filtering.advise(call)
                 else:
@@ -124,7 +124,7 @@ class Scheduler:
     def prioritize(self, call: Call) -> list[int]:
         """A grade from 0 to 10 for each name, in order."""
         cluster = self.ledger.cluster
-        with self._answering(), cluster.supposing(nodes=call.nodes, removed=[call.pod]):
+        with self._answering(call.pod), cluster.supposing(nodes=call.nodes, removed=[call.pod]):
             offer = cluster.nodes.offer(call.names)
             grades = self.context.engine.grades(call.pod, offer.nodes)
             by_index = grades.to_bytes(len(cluster.nodes.slots) + 1)  # Unknown names get the last.
@@ -134,7 +134,7 @@ class Scheduler:
         nominations, accepted = self.ledger.nominations, dict[str, Victims]()
         self.context.callers.heard(pod.spec.scheduler_name, Mode.ADVISE)
         try:
-            with self._answering():
+            with self._answering(pod):
                 nominations.notice(pod)
                 if nomination := nominations.of(pod.uid):
                     self.upkeep.review(nomination)
@@ -173,7 +173,7 @@ class Scheduler:
         return pod
 
     @contextmanager
-    def _answering(self) -> Iterator[None]:
+    def _answering(self, pod: Pod) -> Iterator[None]:
         if reason := self.feed.unready_reason():
             raise Failure(reason)
         if pod.uid in self.ledger.departed:
