@@ -81,14 +81,15 @@ class Accounts:
         for pod in node.pods:
             if (need := self.need(pod)) and pod not in node.nominees:
                 # A pod that does not say where it is may be on any card.
-                cards = cards.taking(need, self._held(pod, need, count) or range(count))
+                cards = cards.taking(need, self.held(pod, need, count) or range(count))
         for need in sorted(filter(None, map(self.need, node.nominees)), reverse=True):
             # Until its victims have left, there is no telling which card a nominee will get.
             chosen = cards.choose(need)
             cards = cards.taking(need, chosen) if chosen else Cards(cards.size, (0,) * count)
         return cards
 
-    def _held(self, pod: Pod, need: Need, count: int) -> Sequence[int]:
+    def held(self, pod: Pod, need: Need, count: int) -> Sequence[int]:
+        """The cards that a placed pod names, of `count`. None if it names them wrongly."""
         words = {word.strip() for word in pod.annotations.get(self.index_key, "").split(",")}
         indexes = [index for index in range(count) if str(index) in words]
         return indexes if len(words) == len(indexes) >= need.whole_cards else ()

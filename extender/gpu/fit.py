@@ -26,31 +26,31 @@ class SharedGpuFits:
         prefix: str = PREFIX,
         plugin: Literal["gpushare", "custom"] = "gpushare",
     ) -> None:
-        self._accounts = Accounts(memory, count, prefix)
+        self.accounts = Accounts(memory, count, prefix)
         self._prefix = prefix
         self._plugin = plugin
         self._request = lru_cache(maxsize=1)(self._request_of)  # Once a decision, not once a node.
 
     def applies(self, pod: Pod) -> bool:
-        return bool(self._accounts.need(pod))
+        return bool(self.accounts.need(pod))
 
     def __call__(self, pod: Pod, node: Node) -> str | None:
         need, refusal = self._request(pod)
         if refusal or not need:
             return refusal
-        cards = self._accounts.cards(node)
+        cards = self.accounts.cards(node)
         if cards.choose(need):
             return None
         if not cards.free:
-            return REASON_UNHEALTHY if self._accounts.is_unhealthy(node) else REASON_NO_CARDS
+            return REASON_UNHEALTHY if self.accounts.is_unhealthy(node) else REASON_NO_CARDS
         return REASON_NO_WHOLE_CARDS if need.whole_cards else REASON_NO_ROOM
 
     def annotate(self, pod: Pod, node: Node) -> dict[str, str]:
-        need, cards = self._accounts.need(pod), self._accounts.cards(node)
+        need, cards = self.accounts.need(pod), self.accounts.cards(node)
         if not need:
             return {}
         return {
-            self._accounts.index_key: ",".join(map(str, cards.choose(need))),
+            self.accounts.index_key: ",".join(map(str, cards.choose(need))),
             f"{self._prefix}POD": str(need.memory or need.whole_cards * cards.size),
             f"{self._prefix}DEV": str(cards.size),
             f"{self._prefix}ASSIGNED": "false",
@@ -59,14 +59,14 @@ class SharedGpuFits:
 
     def _request_of(self, pod: Pod) -> tuple[Need | None, str | None]:
         """What the pod needs, and why the device plugin could not give it that on any node."""
-        need = self._accounts.need(pod)
+        need = self.accounts.need(pod)
         if not need or self._plugin != "gpushare":
             return need, None
         if need.whole_cards:  # It reads one card's index, and only for a pod that asks for memory.
             return need, REASON_WHOLE_CARDS
         # The kubelet asks it once for each container, and says only how much. It looks for a pod
         # whose app containers add up to that, so it would find no pod, or the wrong one.
-        asking = [each for each in pod.containers if each.requests.get(self._accounts.memory)]
+        asking = [each for each in pod.containers if each.requests.get(self.accounts.memory)]
         if any(each.init for each in asking):
             return need, REASON_INIT_CONTAINER
         return need, REASON_SEVERAL_CONTAINERS if len(asking) > 1 else None
