@@ -18,7 +18,7 @@ from extender.kube.resources import Json, Resource
 
 READS_AT_ONCE = 8
 WRITES_AT_ONCE = 48  # above all the writer's lanes together
-STREAMS_AT_ONCE = 64  # above one list or watch for every kind
+STREAMS_AT_ONCE = 128  # above one list or watch, and one census, for every kind
 # Splitting a page blocks the event loop, but each page costs etcd a count of all that is left.
 PAGE_BYTES = 4 << 20
 FIRST_PAGE_ITEMS = 100
@@ -29,6 +29,7 @@ MAX_RETRY_AFTER = 10.0
 WATCH_GRACE_SECONDS = 3.0  # a watch this overdue has a dead connection
 
 _WHOLE = decoder(None)
+_VERSION_ONLY = decoder({"metadata": {"resourceVersion": None}})
 
 
 class _ListMeta(msgspec.Struct, rename={"position": "resourceVersion", "token": "continue"}):
@@ -47,6 +48,12 @@ class Page:
     items: Iterable[Json]  # decoded as they are read, so only once
     resource_version: str
     version: str  # the one of the resource's versions that the server has
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    resource_version: str  # the whole server's, so changes to other kinds raise it too
+    object_versions: list[str] | None  # None if the kind has more objects than were asked for
 
 
 class KubeClient:
@@ -203,18 +210,15 @@ class KubeClient:
                 ahead.cancel()
                 await asyncio.gather(ahead, return_exceptions=True)
 
-    async def latest_resource_version(self, resource: Resource, version: str) -> str:
-        content = await self._streams.fetch(Call("GET", resource.path(version), {"limit": 1}))
-        return self._split(content).metadata.position
-
-    async def last_change(self, resource: Resource, version: str) -> str:
-        """A resourceVersion that a watch of this kind reaches once it has shown all that there is.
-
-        The server's watch cache answers, and the selector keeps it from sending any objects.
-        """
-        params = {"resourceVersion": "0", "fieldSelector": "metadata.name=-"}
-        content = await self._reads.fetch(Call("GET", resource.path(version), params))
-        return self._split(content).metadata.position
+    async def census(self, resource: Resource, version: str, limit: int = 1) -> Census:
+        """A consistent read: any other may come from a cache of the server's that is behind."""
+        call = Call("GET", resource.path(version), {**resource.selector(), "limit": limit})
+        listing = self._split(await self._streams.fetch(call))
+        if listing.metadata.token:
+            return Census(listing.metadata.position, None)
+        items = (self._decode(text, _VERSION_ONLY) for text in listing.items or [])
+        versions = [item.get("metadata", {}).get("resourceVersion", "") for item in items]
+        return Census(listing.metadata.position, versions)
 
     @asynccontextmanager
     async def watch(

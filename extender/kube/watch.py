@@ -5,11 +5,11 @@ import random
 import time
 from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import structlog
 
-from extender.kube.client import MAX_RETRY_AFTER, KubeClient
+from extender.kube.client import MAX_RETRY_AFTER, Census, KubeClient
 from extender.kube.errors import ApiError, KubeError
 from extender.kube.pruning import UNDECODABLE, Fields, decoder
 from extender.kube.resources import Json, Resource
@@ -17,7 +17,8 @@ from extender.kube.resources import Json, Resource
 WATCH_SECONDS = (10, 15)  # short, because only a watch's end shows that a quiet one is alive
 TRIAL_WATCH_SECONDS = 2  # after a failure, to have that proof soon
 PROOF_WATCH_SECONDS = 1  # the shortest that the server allows
-EXPECT_EVENTS_WITHIN = 0.25
+EXPECT_EVENTS_WITHIN = 0.1
+FEW_OBJECTS = 100  # up to this many, reading them all is quicker than a proof watch
 CATCH_UP_POLL = 0.005
 CATCH_UP_LIMIT = 30.0
 MIN_WATCH_SECONDS = 0.9  # a watch that ends sooner, with nothing said, has failed
@@ -60,6 +61,13 @@ class LineSplitter:
         return bool(self._tail)
 
 
+class _Goal(NamedTuple):
+    """What a caller of catch_up waits for."""
+
+    census: Census
+    taken_at: float
+
+
 class Watcher:
     """`last_contact` is when (time.monotonic) the store was last known to be current.
 
@@ -88,10 +96,10 @@ class Watcher:
         self._in_doubt = False  # the last watch failed or said nothing
         self._backoff = FIRST_BACKOFF
         self._yield_at = 0.0
-        self._current_as_of = 0.0  # the start of the last list or watch that ran to its end
-        self._needs_proof = False
-        self._proven_position: str | None = None
-        self._watch_started = 0.0
+        self._count = 0  # how many objects the kind had at our position
+        self._last_event_at = 0.0
+        self._current_as_of = 0.0  # the start of the last list, or of the last watch with no event
+        self._goals: list[_Goal] = []
         self._watch_limit: asyncio.Timeout | None = None  # set while a long watch can be cut short
 
     async def run(self) -> None:
@@ -111,28 +119,48 @@ class Watcher:
 
     async def catch_up(self) -> None:
         """Return once the store holds every change that the server had when this was called."""
-        called = time.monotonic()
+        if not self.synced:
+            raise self._too_far_behind()
         if not self._version:
             return
-        wanted = await self._client.last_change(self.resource, self._version)
-        while self._current_as_of < called and not self._has_reached(wanted):
-            if time.monotonic() > called + CATCH_UP_LIMIT:
-                raise KubeError(f"the watch of {self.resource.plural} is too far behind")
-            # The server's position also moves without events. Then only a watch's end is proof.
-            self._needs_proof = time.monotonic() > called + EXPECT_EVENTS_WITHIN
-            if self._needs_proof and self._watch_limit and self._watch_started < called:
-                self._watch_limit.reschedule(0)
-                self._watch_limit = None
-            await asyncio.sleep(CATCH_UP_POLL)
-        self._proven_position = wanted
+        known = self._position
+        limit = FEW_OBJECTS + 1 if self._count <= FEW_OBJECTS else 1
+        census = await self._client.census(self.resource, self._version, limit)
+        if _is_after(known, census.resource_version):  # See _check_position.
+            raise self._too_far_behind()
+        goal = _Goal(census, time.monotonic())
+        self._goals.append(goal)
+        try:
+            while not self._has_met(goal):
+                waited = time.monotonic() - goal.taken_at
+                if waited > CATCH_UP_LIMIT:
+                    raise self._too_far_behind()
+                if self._watch_limit and waited > EXPECT_EVENTS_WITHIN:
+                    self._watch_limit.reschedule(0)  # Proof watches follow, until the goal is met.
+                    self._watch_limit = None
+                await asyncio.sleep(CATCH_UP_POLL)
+        finally:
+            self._goals.remove(goal)
 
-    def _has_reached(self, wanted: str) -> bool:
-        if self._position.isdecimal() and wanted.isdecimal() and int(self._position) >= int(wanted):
+    def _has_met(self, goal: _Goal) -> bool:
+        if self._missed_event or not self._position:
+            return False
+        if _has_reached(self._position, goal.census.resource_version):
             return True
-        return wanted == self._proven_position
+        # No event of a quiet kind will ever carry the server's position, so that needs other proof.
+        versions = goal.census.object_versions
+        if versions is None or not self._position.isdecimal():
+            return self._current_as_of >= goal.taken_at
+        # If no object is newer than our position we have them all, and the count shows deletions.
+        have_all = all(_has_reached(self._position, version) for version in versions)
+        return have_all and len(versions) == self._count
+
+    def _too_far_behind(self) -> KubeError:
+        return KubeError(f"the watch of {self.resource.plural} is too far behind")
 
     async def _list(self) -> None:
         self._position, position, version = "", "", ""
+        count = 0
         self._store.begin_list()
         started = time.monotonic()
         contact, age = self.last_contact, time.monotonic() - self.last_contact
@@ -144,6 +172,7 @@ class Watcher:
                     for item in page.items:
                         await self._share_loop()
                         self._deliver(self._store.put, item)
+                        count += 1
         finally:
             self.last_contact = contact  # Lists that never complete must not keep it fresh.
         self._store.end_list()
@@ -151,16 +180,15 @@ class Watcher:
             self.relists += 1
         if not version and (self._version or not self.synced):
             self._log.info("the API server lacks or withholds this kind, so it counts as empty")
-        self._position, self._version = position, version
+        self._position, self._version, self._count = position, version, count
         self._missed_event = self._in_doubt = False
         self.synced, self._current_as_of = True, started
         self._note_contact()
 
     async def _watch_until_cut_short(self) -> None:
+        if not all(map(self._has_met, self._goals)):
+            return await self._watch(PROOF_WATCH_SECONDS)
         seconds = TRIAL_WATCH_SECONDS if self.last_error else random.randint(*WATCH_SECONDS)
-        if self._needs_proof:
-            seconds, self._needs_proof = PROOF_WATCH_SECONDS, False
-        self._watch_started = time.monotonic()
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(None) as self._watch_limit:
@@ -180,9 +208,11 @@ class Watcher:
                     self._apply(line)
         if splitter.mid_line:
             raise KubeError("the watch ended in the middle of an event")
-        if self._in_doubt and time.monotonic() - started < MIN_WATCH_SECONDS:
+        ended_early = time.monotonic() - started < MIN_WATCH_SECONDS
+        if self._in_doubt and ended_early:
             raise KubeError("the watch ended as soon as it began")
-        if not self._missed_event:
+        # The server ends a watch on time even if it has more to send, so only silence is proof.
+        if not ended_early and self._last_event_at < started:
             self._current_as_of = started
         self._backoff = FIRST_BACKOFF
         self._note_contact()
@@ -204,6 +234,8 @@ class Watcher:
             return
         if change != "BOOKMARK":
             self._deliver(self._store.remove if change == "DELETED" else self._store.put, obj)
+            self._count += {"ADDED": 1, "MODIFIED": 0, "DELETED": -1}[change]
+            self._last_event_at = time.monotonic()
         self._position, self._in_doubt, self._backoff = position, False, FIRST_BACKOFF
         self._note_contact()
 
@@ -220,8 +252,8 @@ class Watcher:
 
     async def _check_position(self) -> None:
         """After etcd is restored our version lies in the future, and a watch from it just hangs."""
-        latest = await self._client.latest_resource_version(self.resource, self._version)
-        if latest.isdecimal() and self._position.isdecimal() and int(latest) < int(self._position):
+        census = await self._client.census(self.resource, self._version)
+        if _is_after(self._position, census.resource_version):
             self._log.warning("the API server has gone back in time; listing again")
             self._position = ""
 
@@ -252,6 +284,14 @@ class Watcher:
         if time.monotonic() >= self._yield_at:
             await asyncio.sleep(0)
             self._yield_at = time.monotonic() + WORK_SECONDS
+
+
+def _has_reached(position: str, wanted: str) -> bool:
+    return position.isdecimal() and wanted.isdecimal() and int(position) >= int(wanted)
+
+
+def _is_after(position: str, other: str) -> bool:
+    return position != other and _has_reached(position, other)
 
 
 def _event_fields(fields: Fields) -> Fields:

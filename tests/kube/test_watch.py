@@ -11,8 +11,8 @@ import pytest
 
 from extender.feed.kinds import KINDS
 from extender.kube import watch
-from extender.kube.client import Page
-from extender.kube.errors import ApiError, Unreachable
+from extender.kube.client import Census, Page
+from extender.kube.errors import ApiError, KubeError, Unreachable
 from extender.kube.watch import LineSplitter, Watcher
 from tests.kube.stores import DictStore
 
@@ -46,8 +46,8 @@ class Script:
         self.watched_from.append(since)
         yield self._play(self.watches)
 
-    async def latest_resource_version(self, resource, version):
-        return self.latest
+    async def census(self, resource, version, limit=1):
+        return Census(self.latest, None)
 
     async def _play(self, remaining):
         if not remaining:
@@ -55,7 +55,10 @@ class Script:
         for step in remaining.pop(0):
             if isinstance(step, Exception):
                 raise step
-            yield step
+            if callable(step):
+                await step()
+            else:
+                yield step
 
 
 def play(script, store):
@@ -187,3 +190,44 @@ def test_a_relist_does_not_age_the_cache_unless_it_fails(monkeypatch):
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(watcher.run())
     assert (ages, clock.now - watcher.last_contact) == ([0, 0, 0], 90)
+
+
+def names_once_caught_up(lists, watches, latest):
+    """What the store holds when a catch_up that began right after the first list returns."""
+    store = DictStore()
+
+    async def run():
+        script = Script(lists, [[asyncio.Event().wait], *watches, [asyncio.Event().wait]], latest)
+        watcher = Watcher(script, KINDS["Pod"].resource, store)
+        running = asyncio.create_task(watcher.run())
+        while not script.watched_from:  # noqa: ASYNC110
+            await asyncio.sleep(0)
+        try:
+            await watcher.catch_up()
+        finally:
+            running.cancel()
+        return set(store.objects)
+
+    return asyncio.run(run())
+
+
+async def a_while():
+    await asyncio.sleep(0.05)
+
+
+def test_a_watch_that_ends_with_more_to_send_proves_nothing(monkeypatch):
+    monkeypatch.setattr(watch, "MIN_WATCH_SECONDS", 0.01)
+    first = [event("ADDED", obj("a", "6")), a_while]
+    second = [a_while, event("ADDED", obj("b", "7"))]
+    assert names_once_caught_up([[page("5")]], [first, second, [a_while]], "9") == {"a", "b"}
+
+
+def test_a_watch_that_lost_an_event_has_not_caught_up_until_the_next_list():
+    lists = [[page("5")], [a_while, page("7", "lost", "b")]]
+    watches = [[b"garbled\n", event("ADDED", obj("b", "7")), a_while]]
+    assert names_once_caught_up(lists, watches, "7") == {"lost", "b"}
+
+
+def test_a_position_from_the_future_has_not_caught_up():
+    with pytest.raises(KubeError, match="too far behind"):
+        names_once_caught_up([[page("5")]], [], "3")

@@ -10,7 +10,9 @@ import pytest
 from extender.feed.kinds import KINDS
 from extender.kube import client as client_module
 from extender.kube import watch
+from extender.kube.errors import KubeError
 from extender.kube.watch import Watcher
+from tests import builders as b
 from tests.kube.stores import DictStore
 from tests.live.kube_support import bare_pod, connect, in_loop, until
 from tests.live.proxy import FaultProxy
@@ -149,3 +151,106 @@ async def test_delayed_events_arrive_late(plane, proxy):
         plane.create(bare_pod("a"))
         await until(lambda: "a" in store.objects)
         assert time.monotonic() - before >= 0.3
+
+
+def versions(objects):
+    return {each["metadata"]["name"]: each["metadata"]["resourceVersion"] for each in objects}
+
+
+@pytest.fixture
+def endless_watches(short_watches, monkeypatch):
+    """No watch ends by itself in time, so catch_up must get its own proof."""
+    monkeypatch.setattr(watch, "WATCH_SECONDS", (600, 600))
+
+
+@pytest.fixture(params=["few", "many"])
+def size(request, monkeypatch, endless_watches):
+    """A kind with few objects and one with many are proved current in different ways."""
+    if request.param == "many":
+        monkeypatch.setattr(watch, "FEW_OBJECTS", 1)
+    return request.param
+
+
+@pytest.fixture(params=["1.34", "1.22"])
+def lagging(request, plane_of):
+    """A proxy whose watches are late, for a cluster that has three pods."""
+    plane = plane_of(request.param)
+    plane.create_all([bare_pod(name) for name in "abc"])
+    with FaultProxy(plane) as proxy:
+        proxy.delay_watches(0.3)
+        yield proxy
+
+
+def write_another_kind(plane):
+    """Moves the server's position to one that no event of a pod will ever carry."""
+    plane.create(b.node(f"n{time.monotonic_ns()}"))
+
+
+@in_loop
+async def test_catching_up_shows_the_last_change_to_a_quiet_kind(lagging, size):
+    plane, failed = lagging.plane, {"status": {"phase": "Failed"}}
+    changes = [
+        lambda: plane.patch("Pod", "a", {"metadata": {"labels": {"new": "label"}}}),
+        lambda: (plane.delete("Pod", "b"), plane.create(bare_pod("b"))),
+        lambda: plane.patch("Pod", "c", failed, subresource="status"),  # It leaves the selection.
+    ]
+    async with watching(lagging.kubeconfig) as (watcher, store):
+        for change in changes:
+            change()
+            write_another_kind(plane)
+            await watcher.catch_up()
+            expected = plane.list("Pod", **watcher.resource.selector())
+            assert versions(store.objects.values()) == versions(expected)
+        assert (watcher.relists, watcher.last_error) == (0, None)
+
+
+@in_loop
+async def test_catching_up_with_a_busy_kind_shows_all_that_was_written_before(lagging, size):
+    written = []
+
+    async def write():
+        for number in range(2000):
+            await asyncio.to_thread(lagging.plane.create, bare_pod(f"p{number}"))
+            written.append(f"p{number}")
+            await asyncio.sleep(0.03)
+
+    async with watching(lagging.kubeconfig) as (watcher, store), asyncio.TaskGroup() as group:
+        writing = group.create_task(write())
+        for _ in range(3):
+            await until(lambda: store.objects.keys() < {*"abc", *written})
+            before = set(written)
+            await watcher.catch_up()
+            assert before <= store.objects.keys()
+        assert writing.cancel(), "it caught up only once the kind fell quiet"
+
+
+@in_loop
+async def test_a_stream_of_callers_keeps_none_waiting(lagging, size):
+    async with watching(lagging.kubeconfig) as (watcher, _):
+        write_another_kind(lagging.plane)
+        callers = [asyncio.create_task(watcher.catch_up())]
+        while not callers[0].done():
+            await asyncio.sleep(0.1)
+            callers.append(asyncio.create_task(watcher.catch_up()))
+        await asyncio.gather(*callers)
+
+
+@in_loop
+async def test_a_stalled_watch_never_counts_as_caught_up(lagging, size, monkeypatch):
+    monkeypatch.setattr(watch, "CATCH_UP_LIMIT", 1.5)
+    lagging.stall_watches()
+    async with watching(lagging.kubeconfig) as (watcher, _):
+        lagging.plane.delete("Pod", "a")
+        with pytest.raises(KubeError, match="pods is too far behind"):
+            await watcher.catch_up()
+
+
+@in_loop
+async def test_catching_up_right_after_a_write_outwaits_the_servers_own_cache(lagging):
+    lagging.clear()
+    async with watching(lagging.kubeconfig) as (watcher, store):
+        for number in range(30):
+            lagging.plane.create(bare_pod(f"p{number}"))
+            await watcher.catch_up()
+            assert f"p{number}" in store.objects
+    assert not lagging.seen("resourceVersion=0")  # Which a cache may answer however old it is.
