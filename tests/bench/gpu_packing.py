@@ -14,6 +14,7 @@ from extender.engine.builtin import DEFAULT_PREDICATES
 from extender.engine.pipeline import Engine
 from extender.engine.spec import RuleChoice
 from extender.gpu.cards import COUNT, MEMORY, PREFIX
+from extender.model.frozen import FrozenMap
 from extender.model.node import parse_node
 from extender.model.pod import parse_pod
 from extender.policy.plugins import load_plugins, register
@@ -42,6 +43,10 @@ MIXES = {
     "trace": (lambda pod: False, gpu_of, 0),
     "no-gpu": (lambda pod: not gpu_of(pod), lambda pod: 1, 0.25),
     "several-cards": (lambda pod: COUNT in pod.requests, gpu_of, 0.5),
+    # The rule's constants were chosen without these, and without "resized".
+    "no-gpu-40": (lambda pod: not gpu_of(pod), lambda pod: 1, 0.4),
+    "several-cards-30": (lambda pod: COUNT in pod.requests, gpu_of, 0.3),
+    "shares-80": (lambda pod: 0 < gpu_of(pod) < CARD, gpu_of, 0.8),
 }
 
 
@@ -66,10 +71,22 @@ def mixed(pods, mix, chance):
     return pods
 
 
+def resized(pods, chance):
+    """The trace's pods, with each size of share replaced by a random one, for gaps of new sizes."""
+    shares = sorted({gpu_of(pod) for pod in pods if 0 < gpu_of(pod) < CARD})
+    sizes = {share: chance.randrange(50, CARD, 10) for share in shares}
+    return [asking(pod, sizes[gpu_of(pod)]) if gpu_of(pod) in sizes else pod for pod in pods]
+
+
+def asking(pod, share):
+    demand = pod.spec.demand._replace(requests=FrozenMap({**pod.requests, MEMORY: share}))
+    return pod._replace(spec=pod.spec._replace(demand=demand))
+
+
 def workload(pods, mix, capacity, seed):
     """The pods shuffled, then more drawn at random, until they ask for 130% of the GPUs."""
     chance = random.Random(seed)
-    pods = mixed(pods, mix, chance)
+    pods = resized(pods, chance) if mix == "resized" else mixed(pods, mix, chance)
     shuffled, queue, asked = chance.sample(pods, len(pods)), [], 0
     while asked < OVERLOAD * capacity:
         pod = shuffled[len(queue)] if len(queue) < len(pods) else chance.choice(pods)
@@ -130,7 +147,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--policy", nargs="+", choices=[*POLICIES, "descent"], default=["default"])
-    parser.add_argument("--mix", choices=MIXES, default="trace")
+    parser.add_argument("--mix", choices=[*MIXES, "resized"], default="trace")
     options = parser.parse_args()
     nodes, pods = read_nodes(options.folder), list(map(parse_pod, read_pods(options.folder)))
     seeds = range(options.first_seed, options.first_seed + options.seeds)
