@@ -11,7 +11,7 @@ from extender.install import scheduler_plugins
 from extender.model.fields import Json
 from extender.model.releases import Release
 from extender.policy.configuration import Plugins
-from extender.policy.in_tree import EVERY_PLUGIN, REPLACED, Running, running
+from extender.policy.in_tree import EVERY_PLUGIN, REPLACED, Running, disables, running
 
 _KEPT_FILTERS = ("VolumeBinding", "DynamicResources", "NodeDeclaredFeatures")
 
@@ -39,9 +39,11 @@ def left_with_the_scheduler(plugins: Plugins, wanted: Running, *, decides: bool)
     points = plugins.as_written()
     if not decides and running(plugins, decides=False) != wanted:
         _remove(points, "multiPoint", "disabled", REPLACED)
-        running_now = running(Plugins.read(points), decides=False)
-        for name in sorted(_names(wanted) - _names(running_now)):  # A "*" still covers these.
-            _add(points, "multiPoint", "enabled", name)
+        multi_point = Plugins.read(points).multi_point
+        enabled = {plugin.name for plugin in multi_point.enabled}
+        for name in REPLACED:
+            if name in _names(wanted) - enabled and disables(multi_point, name):  # by a "*"
+                _add(points, "multiPoint", "enabled", name)
     return _restated(points, wanted, decides=decides)
 
 

@@ -131,3 +131,9 @@ def test_a_policy_lists_the_rules_wherever_1_9_might_read_it(save):
 def test_what_cannot_work_is_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         config(**options)
+
+
+def test_without_placing_ahead_only_the_prefix_differs():
+    ahead, plain = config(mode="decide"), config(mode="decide", place_ahead=False)
+    assert plain == ahead | {"extenders": [ahead["extenders"][0] | {"urlPrefix": f"{URL}/decide"}]}
+    assert plain["clientConnection"] == {"qps": 500, "burst": 1000}
