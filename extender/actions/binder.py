@@ -1,6 +1,8 @@
 """Writes Bindings, and keeps each pod's room reserved until its outcome is known."""
 
-from contextlib import nullcontext
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 
 from extender.actions.backend import Failure
@@ -14,6 +16,7 @@ from extender.model.pod import Pod
 from extender.rules.contract import RuleError
 
 BIND_ERRORS = (Failure, KubeError, RuleError)
+DOUBT_POLL = 0.02
 
 
 class Binder:
@@ -105,10 +108,9 @@ class Binder:
     async def _write(self, reservation: Reservation, send_by: float, *, ahead: bool) -> None:
         context, ledger = self._context, self._ledger
         ledger.advance(reservation, Stage.WRITING, context.clock())
-        # A device plugin may match annotations to pods by their order of arrival at the node.
-        in_order = self._nodes.take(reservation.node) if reservation.placement.annotations else None
+        is_annotated = bool(reservation.placement.annotations)
         try:
-            async with in_order or nullcontext():
+            async with self._turn_at(reservation.node, send_by) if is_annotated else nullcontext():
                 send = partial(self._send, reservation, send_by)
                 await context.writer.write(Lane.BIND, send, send_by)
             ledger.advance(reservation, Stage.WRITTEN, context.clock())
@@ -124,6 +126,21 @@ class Binder:
             if reservation.stage is Stage.WRITING:  # Interrupted: it must not stay pinned for good.
                 ledger.advance(reservation, Stage.IN_DOUBT, context.clock())
         context.history.placed(reservation.placement, ahead=ahead)
+
+    @asynccontextmanager
+    async def _turn_at(self, node: str, send_by: float) -> AsyncIterator[None]:
+        """A device plugin may match annotations to pods by their order of arrival at the node."""
+        async with self._nodes.take(node):
+            while self._may_still_arrive_at(node):
+                if self._context.clock() >= send_by:
+                    raise Unreachable(f"an earlier bind to {node} is not settled yet", sent=False)
+                await asyncio.sleep(DOUBT_POLL)
+            yield
+
+    def _may_still_arrive_at(self, node: str) -> bool:
+        state = self._ledger.cluster.nodes.get(node)
+        held = filter(None, map(self._ledger.reservations.get, state.pods if state else ()))
+        return any(each.stage is Stage.IN_DOUBT and each.placement.annotations for each in held)
 
     async def _send(self, reservation: Reservation, send_by: float) -> None:
         """The last checks are made here, since a Binding may have waited long for its turn."""

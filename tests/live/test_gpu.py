@@ -1,5 +1,6 @@
 """Shared GPUs behind the real 1.34 scheduler. There is no device plugin, and no GPU."""
 
+import re
 import subprocess
 from collections import Counter
 
@@ -8,6 +9,7 @@ import pytest
 
 from extender.gpu.cards import COUNT, MEMORY, PREFIX
 from extender.gpu.fit import REASON_NO_ROOM, REASON_SEVERAL_CONTAINERS, REASON_UNHEALTHY
+from extender.model.gang import MIN_MEMBERS
 from tests import builders as b
 from tests.live import binaries
 from tests.live.extender import Extender, node_of, placements, refusal, scheduling, settled
@@ -114,3 +116,23 @@ def test_no_pod_is_bound_that_the_device_plugin_might_give_a_bad_card_or_none(pl
         assert node_of(plane, "small") == node_of(plane, "large") == "n"
     assert plane.get("Pod", "large")["metadata"]["annotations"][f"{PREFIX}DEV"] == "16"
     assert placements(plane)["pair"] is None
+
+
+@pytest.mark.parametrize("way", ["advise", "ahead", "gang"])
+def test_equal_pods_reach_their_node_in_the_order_that_the_device_plugin_serves(plane, proxy, way):
+    # The plugin gives each arrival the card of the waiting pod with the oldest ASSUME_TIME.
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "1", "controller": True}
+    gang = {"annotations": {MIN_MEMBERS: "6"}, "ownerReferences": [owner]} if way == "gang" else {}
+    plane.create_all([machine("n", cards=6), *(asking(f"p{n}", 12, meta=gang) for n in range(6))])
+    proxy.delay_request("/binding", 0.6, times=1)
+    proxy.answer("/binding", 429, times=1)
+    proxy.delay_request("/binding", 0.3, times=1)
+    mode = "advise" if way == "advise" else "decide"
+    with scheduling(plane, mode, kubeconfig=proxy.kubeconfig) as extender:
+        wait_for(lambda: all(placements(plane).values()))
+        ahead = re.search(r"^\w+placed_ahead_total (.+)", extender.http.get("/metrics").text, re.M)
+    assert bool(float(ahead[1])) == (mode == "decide")
+    pods = sorted(plane.list("Pod"), key=lambda pod: int(pod["metadata"]["resourceVersion"]))
+    times = [int(pod["metadata"]["annotations"][f"{PREFIX}ASSUME_TIME"]) for pod in pods]
+    assert times == sorted(set(times))
+    assert sorted(map(card_of, pods)) == [("n", card) for card in "012345"]
