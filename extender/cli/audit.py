@@ -26,6 +26,7 @@ def audit(
 ) -> None:
     """List the running pods that break the rules, and where each could go. Changes nothing.
 
+    Shadow rules count as enforced.
     Exit status: 0 none does, 1 some do, 2 bad input or no cluster, 3 cannot tell.
     """
     from extender.cli.audit_text import audit_lines
@@ -36,10 +37,10 @@ def audit(
     with question.answering():
         policy = options.chosen_policy(policy_file, plugins, provider, scheduler_name, settings)
         source = options.chosen_source(kubeconfig, context, snapshot)
-        ledger, caveats = question.look(source, policy)
+        ledger, policy, caveats = question.look(source, policy.with_shadows_enforced())
         with progress_bar() as progress:
             found = auditing.audit(ledger.cluster, policy, namespace, progress)
         if namespace is not None and not found.pods:  # A typo must not pass for a clean audit.
             raise InputError(f"no pod runs in namespace {namespace}")
     found.qualify(caveats)
-    question.answer(found, audit_lines(found), output)
+    question.answer(found, policy, audit_lines(found), output)

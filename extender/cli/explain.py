@@ -51,19 +51,19 @@ def explain(
         namespace = namespace or question.default_namespace(source)
         if files:
             manifests = question.Manifests(files, namespace, admission or (), skip_kind or ())
-            ledger, _, applied = question.load(source, policy, manifests)
+            ledger, policy, _, applied = question.load(source, policy, manifests)
             workload = _chosen(applied.workloads, name)
             pod, caveats = stage(workload, applied.workloads, ledger)
             others = tuple(f"{w.title}:" for w in applied.workloads if w is not workload)
             caveats += (caveat for caveat in applied.caveats if not caveat.text.startswith(others))
         else:
-            ledger, caveats = question.look(source, policy)
+            ledger, policy, caveats = question.look(source, policy)
             pod = _find(ledger, namespace, str(name))
         found = explanation.explain(ledger.cluster, policy, pod)
     found.qualify(
         [*caveats, *scheduler_caveats(pod, question.profile_names(policy, scheduler_name))]
     )
-    question.answer(found, explanation_lines(found), output)
+    question.answer(found, policy, explanation_lines(found), output)
 
 
 def _find(ledger: "Ledger", namespace: str, written: str) -> "Pod":

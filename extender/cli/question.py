@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, NoReturn
 
@@ -59,6 +60,7 @@ class Loaded(NamedTuple):
     """The cluster, with all that is in the manifests applied to it but their pods."""
 
     ledger: "Ledger"
+    policy: "Policy"
     inventory: "Inventory"
     applied: "Applied"
 
@@ -88,22 +90,21 @@ def profile_names(policy: "Policy", scheduler_name: str | None) -> list[str]:
 
 
 def look(
-    source: "Context | Path",
-    policy: "Policy",
-    inventory: "Inventory | None" = None,
-) -> tuple["Ledger", list["Caveat"]]:
-    """The cluster as it is, and what the rules need of it and lack."""
+    source: "Context | Path", policy: "Policy", inventory: "Inventory | None" = None
+) -> tuple["Ledger", "Policy", list["Caveat"]]:
+    """The cluster as it is, the rules that can judge it, and what the others lack."""
     import asyncio
 
     from extender.documents.reading import collector_paused
-    from extender.whatif.answer import Caveat, Undermines
+    from extender.whatif.blind_spots import without_blind_rules
     from extender.whatif.survey import survey
 
+    policy = replace(policy, shadow_predicates=(), shadow_priorities=())
     # HTTP replies do leave cycles.
     with collector_paused() if isinstance(source, Path) else nullcontext():
         ledger, gaps = asyncio.run(survey(source, policy, inventory))
         gc.freeze()  # Or the next collection would walk the whole cache.
-    return ledger, [Caveat(gap, Undermines.EITHER) for gap in gaps]
+    return ledger, *without_blind_rules(policy, gaps)
 
 
 def load(source: "Context | Path", policy: "Policy", manifests: Manifests) -> Loaded:
@@ -115,14 +116,16 @@ def load(source: "Context | Path", policy: "Policy", manifests: Manifests) -> Lo
     # The files come first, so that a typo in one does not wait for a big cluster.
     objects = read_manifests(manifests.files, manifests.namespace)
     inventory = Inventory(Admission(_switches(manifests.admission_plugins)))
-    ledger, gaps = look(source, policy, inventory)
-    applied = apply_manifests(objects, ledger, inventory, manifests.skipped_kinds)
-    return Loaded(ledger, inventory, applied._replace(caveats=[*gaps, *applied.caveats]))
+    ledger, policy, gaps = look(source, policy, inventory)
+    applied = apply_manifests(objects, ledger, policy, inventory, manifests.skipped_kinds)
+    return Loaded(ledger, policy, inventory, applied._replace(caveats=[*gaps, *applied.caveats]))
 
 
-def answer(found: "Answer", lines: Iterable[str], output: str) -> NoReturn:
+def answer(found: "Answer", policy: "Policy", lines: Iterable[str], output: str) -> NoReturn:
     from extender.documents.output import dump
 
+    failures = dict.fromkeys(rule.supervisor.last_failure for rule in policy.user_rules)
+    found.notes += (f"On some nodes, {failure}" for failure in failures if failure)
     if output == "json":
         typer.echo(dump(found, "json"), nl=False)
     else:

@@ -23,6 +23,10 @@ def simulate(
         list[str] | None,
         typer.Option(metavar="NODE", help="Cordon a node, and place its pods elsewhere."),
     ] = None,
+    drain_selector: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABELS", help="Drain the nodes that match, as for `kubectl -l`."),
+    ] = None,
     ignore_budgets: Annotated[
         bool, typer.Option("--ignore-budgets", help="Lose the drained nodes, as in an outage.")
     ] = False,
@@ -63,7 +67,7 @@ def simulate(
     from extender.whatif.sizing import fewest_copies
 
     files = [*(files or ()), *(more_files or ())]  # The shell makes these of `-f *.yaml`.
-    has_other_work = bool(drain or pending)
+    has_other_work = bool(drain or drain_selector or pending)
     with question.answering():
         if not files and not has_other_work:
             raise InputError("nothing to place: give manifests with -f, or --drain, or --pending")
@@ -72,12 +76,15 @@ def simulate(
         source = options.chosen_source(kubeconfig, context, snapshot)
         namespace = namespace or question.default_namespace(source)
         manifests = question.Manifests(files, namespace, admission or (), skip_kind or ())
-        ledger, inventory, applied = question.load(source, policy, manifests)
+        ledger, policy, inventory, applied = question.load(source, policy, manifests)
         if not (applied.workloads or applied.caveats or has_other_work):
             raise InputError("the manifests hold no pod and no workload")
         nodes = ledger.cluster.nodes
         _check_names(nodes, [*(drain or ()), *copies])
-        drained = drain or []
+        drained = [
+            *(drain or ()),
+            *(n for one in drain_selector or () for n in _select(nodes, one)),
+        ]
         scenario = Scenario(
             workloads=applied.workloads,
             with_pending=pending,
@@ -98,7 +105,7 @@ def simulate(
     if automatic and forecast.pending:
         forecast.notes.append(f"More copies of {', '.join(automatic)} would not help these pods.")
     forecast.qualify(applied.caveats)
-    question.answer(forecast, forecast_lines(forecast, is_sizing=bool(automatic)), output)
+    question.answer(forecast, policy, forecast_lines(forecast, is_sizing=bool(automatic)), output)
 
 
 def _copies(arguments: list[str]) -> tuple[dict[str, int], list[str]]:
@@ -127,3 +134,18 @@ def _check_names(nodes: "Nodes", names: list[str]) -> None:
     for name in names:
         if not nodes.get(name):
             raise InputError(unknown("node", name, nodes.names(nodes.present)))
+
+
+def _select(nodes: "Nodes", written: str) -> list[str]:
+    from extender.documents.errors import InputError
+    from extender.rules.user.selector_text import parse_selector
+
+    try:
+        selector = parse_selector(written)
+    except ValueError as error:
+        raise InputError(f"--drain-selector: {error}") from None
+    if not selector:  # What an unset shell variable leaves. It would select every node.
+        raise InputError("--drain-selector is empty")
+    if not (names := nodes.names(nodes.matching(selector))):
+        raise InputError(f"--drain-selector: no node matches {written!r}")
+    return names

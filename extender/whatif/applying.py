@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from extender.documents.errors import InputError
 from extender.documents.reading import Located, is_built_in
+from extender.engine.policy import Policy
 from extender.feed.kinds import GANG_KINDS, KINDS, name_of_kind
+from extender.feed.watched_kinds import watched_store
 from extender.ledger.ledger import Ledger
 from extender.model.fields import FieldError, Json, section
 from extender.model.frozen import EMPTY, FrozenMap
@@ -16,8 +18,9 @@ from extender.model.meta import parse_identity, parse_meta
 from extender.model.node import parse_node
 from extender.model.pod import Pod
 from extender.model.storage import parse_claim, parse_volume
+from extender.rules.user.watched import Watch
 from extender.whatif import blind_spots, workloads
-from extender.whatif.answer import Caveat
+from extender.whatif.answer import Caveat, Undermines
 from extender.whatif.inventory import Inventory
 from extender.whatif.live_workloads import LiveWorkload
 from extender.whatif.provisioning import create_claims
@@ -44,13 +47,20 @@ class Applied(NamedTuple):
 
 
 def apply_manifests(
-    objects: Sequence[Located], ledger: Ledger, inventory: Inventory, podless: Collection[str] = ()
+    objects: Sequence[Located],
+    ledger: Ledger,
+    policy: Policy,
+    inventory: Inventory,
+    podless: Collection[str] = (),
 ) -> Applied:
     """Store all but the workloads' pods. The order of the objects does not matter.
 
     `podless` are custom kinds that the user knows to make no pods.
     """
-    applier = _Applier(ledger, inventory)
+    for watch in policy.watches:
+        _store_watched(watch, objects, ledger)
+    podless = [*podless, *(watch.kind for watch in policy.watches)]
+    applier = _Applier(ledger, policy, inventory)
     built_in = [o for o in objects if is_built_in(o.data) or name_of_kind(o.data) in GANG_KINDS]
     for step in (applier.store, applier.create_claim):
         for located in built_in:
@@ -77,6 +87,17 @@ def daemon_templates(inventory: Inventory) -> dict[str, Pod]:
     return found
 
 
+def _store_watched(watch: Watch, objects: Sequence[Located], ledger: Ledger) -> None:
+    store = watched_store(ledger, watch)
+    for located in objects:
+        if (located.data.get("apiVersion"), located.data["kind"]) == (
+            watch.api_version,
+            watch.kind,
+        ):
+            with located.blamed():
+                store.load(located.data)
+
+
 def _expand_all(objects: Sequence[Located], applier: "_Applier") -> list[Workload]:
     found: dict[str, Workload] = {}
     uids = set()
@@ -97,8 +118,9 @@ def _expand_all(objects: Sequence[Located], applier: "_Applier") -> list[Workloa
 
 
 class _Applier:
-    def __init__(self, ledger: Ledger, inventory: Inventory) -> None:
+    def __init__(self, ledger: Ledger, policy: Policy, inventory: Inventory) -> None:
         self._cluster = ledger.cluster
+        self._reads_namespaces = any("Namespace" in rule.kinds for rule in policy.user_rules)
         self._inventory = inventory
         self.new_nodes: list[str] = []
         self.caveats: list[Caveat] = []
@@ -152,6 +174,9 @@ class _Applier:
             workload = workload._replace(replicas=live.pods_to_run(workload.replicas))
         workload = workload._replace(replicas=self._replicas(workload, obj, live))
         self._store_controllers(expansion, workload)
+        if self._reads_namespaces and self._cluster.namespaces.get(namespace) is None:
+            text = f"A rule reads the labels of namespace {namespace}, which does not exist."
+            self.caveats.append(Caveat(f"{text} Add it to the manifests.", Undermines.EITHER))
         self._label_namespace(namespace, EMPTY)
         found = blind_spots.of_workload(
             workload, bool(live), self._inventory.admission, self._cluster

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet, union
 from extender.engine import gangs
-from extender.engine.decision import Placement
 from extender.engine.pipeline import Engine
 from extender.engine.policy import Policy
 from extender.engine.verdict import Rejection
@@ -14,6 +13,9 @@ from extender.model.gang import Terms, gang_of
 from extender.model.pod import Pod
 from extender.model.taints import Taint, Toleration
 from extender.rules.claims import STORAGE_KINDS, claims_of
+from extender.rules.reasons import Cause
+from extender.rules.user.owners import AWAITING
+from extender.rules.user.runner import UserRule
 from extender.whatif.answer import Answer, Caveat, Undermines
 from extender.whatif.placing import Progress
 from extender.whatif.relaxations import CONDITION_PREFIX
@@ -84,9 +86,10 @@ def _move(pod: Pod, engine: Engine, judge: "_Judge") -> str | None:
     engine.cluster.set_pod(pod.uid, None)
     if comes_with_node(pod):
         return None
-    decision = engine.decide(pod.on(""), judge.gangs_domain(pod)[0])
-    if not isinstance(decision, Placement):
+    verdict = engine.filter(pod.on(""), judge.gangs_domain(pod)[0])
+    if not verdict.feasible:
         return None
+    decision = engine.choose(pod.on(""), verdict)
     engine.cluster.set_pod(pod.uid, decision.placed)
     engine.committed(decision.placed)
     return decision.node
@@ -104,6 +107,12 @@ class _Judge:
             predicates=tuple(p for p in policy.predicates if p.name not in _ABOUT_ARRIVALS),
             always_check_all=True,
         )
+        self._about_volumes = {
+            name for name, rule in policy.predicates if rule.kinds & STORAGE_KINDS
+        }
+        self._reading_more = {
+            n for n, r in policy.predicates if isinstance(r, UserRule) and r.kinds
+        }
         self._engines: dict[frozenset[str], Engine] = {}
         self._unjudged: dict[str, dict[str, None]] = {}
         """By the reason, the pods that some rule could not judge."""
@@ -136,31 +145,29 @@ class _Judge:
 
     def caveats(self) -> Iterator[Caveat]:
         for reason, names in self._unjudged.items():
-            yield Caveat(
-                f"{reason}, so not every rule was asked about {some([*names])}.", Undermines.A_YES
-            )
+            yield Caveat(f"Not fully judged: {some([*names])}. {reason}.", Undermines.A_YES)
 
     def _rejections(self, pod: Pod, home: NodeSet) -> list[Rejection]:
         """A rule that refuses the whole pod hides the others, so those are asked again."""
-        refusing: frozenset[str] = frozenset()
+        left_out: frozenset[str] = frozenset()
         broken = []
-        while (verdict := self._engine_without(refusing).filter(pod, home)).refusal:
-            rejection = verdict.rejections[0]
-            refusing |= {rejection.rule}
-            if not self._is_excused(pod, rejection):
+        while (verdict := self._engine_without(left_out).filter(pod, home)).refusal:
+            refusal = verdict.rejections[0]
+            left_out |= {refusal.rule}
+            if refusal.rule == AWAITING:
+                self._note_unjudged(pod, "A namespace or an owner is missing")
+                left_out |= self._reading_more
+            elif refusal.rule not in self._about_volumes:
+                broken.append(refusal)
+            elif not any(claim.terminating for claim in claims_of(pod, self._cluster)):
+                # A pod that runs has its volumes, so they were left out of the snapshot.
+                self._note_unjudged(pod, "A claim or a volume is missing")
+        for rejection in verdict.rejections:
+            if rejection.cause is Cause.RULE_FAILED:
+                self._note_unjudged(pod, f"The {rejection.reason}")
+            else:
                 broken.append(rejection)
-        verdict.raise_failures()
-        return broken + verdict.rejections
-
-    def _is_excused(self, pod: Pod, refusal: Rejection) -> bool:
-        """A pod that runs has its volumes. So if they seem to be missing, they were not saved."""
-        cluster = self._cluster
-        rule = next(p.rule for p in self._policy.predicates if p.name == refusal.rule)
-        if not rule.kinds & STORAGE_KINDS:
-            return False
-        if not any(claim.terminating for claim in claims_of(pod, cluster)):
-            self._note_unjudged(pod, "A claim or a volume is missing or unbound")
-        return True
+        return broken
 
     def _engine_without(self, names: frozenset[str]) -> Engine:
         if names not in self._engines:

@@ -1,11 +1,15 @@
-"""What manifests can bring about that we cannot see or do not evaluate."""
+"""What manifests can bring about, or rules need, that we cannot see or do not evaluate."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from extender.cache.cluster import Cluster
 from extender.documents.reading import Located, is_built_in
+from extender.engine.policy import Policy
 from extender.model.pod import Pod
 from extender.model.taints import Taint, tolerates
+from extender.rules.user.owners import AWAITING
+from extender.rules.user.runner import UserRule
 from extender.whatif.admission import EXTENDED_TOLERATION, NODE_SELECTOR, Admission
 from extender.whatif.answer import Caveat, Undermines
 from extender.whatif.pod_resources import is_extended
@@ -27,6 +31,25 @@ _CLOUD_LABELS = (
     "eks.amazonaws.com/compute-type",
     "kubernetes.azure.com/cluster",
 )
+
+
+def without_blind_rules(policy: Policy, gaps: Sequence[str]) -> tuple[Policy, list[Caveat]]:
+    """Given gaps in a snapshot, rules that read more than pods and nodes might fail or mislead."""
+    if not gaps:
+        return policy, []
+    blind = dict.fromkeys(
+        each.name
+        for each in policy.rules
+        if isinstance(rule := each.rule, UserRule)
+        and (rule.kinds or rule.watches or rule.outside_data)
+    )
+    rest = replace(
+        policy,
+        predicates=tuple(p for p in policy.predicates if p.name not in (*blind, AWAITING)),
+        priorities=tuple(p for p in policy.priorities if p.name not in blind),
+    )
+    texts = [*gaps, f"Rules that were not run: {', '.join(blind)}."]
+    return rest, [Caveat(text, Undermines.EITHER) for text in texts]
 
 
 def infer_plugins(admission: Admission, cluster: Cluster) -> None:

@@ -144,7 +144,7 @@ class Explainer:
         found.fits = nodes.names(verdict.feasible)
         found.reasons = dict(verdict.counts())
         found.message = None if found.fits else verdict.message(found.nodes)
-        found.qualify([*self._caveats, *caveats(pod, self._cluster)])
+        found.qualify([*self._caveats, *caveats(pod, self._cluster, self._engine.policy)])
         if nominee := self._cluster.nominees.get(pod.uid):
             found.notes.append(f"It has preempted, and room is held for it on {nominee.node_name}.")
         yield

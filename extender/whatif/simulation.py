@@ -97,6 +97,7 @@ class Simulation:
     ) -> None:
         self._cluster = cluster = ledger.cluster
         self._pending = [pod for pod in ledger.pending.values() if not pod.terminating]
+        self._policy = policy
         self._inventory = inventory
         self._scenario = scenario
         self._quotas = Quotas(inventory.admission.quotas, [*cluster.pods.values(), *self._pending])
@@ -235,7 +236,10 @@ class Simulation:
         ]
         forecast.after = utilisation(self._cluster)
         for title, pod in samples.items():
-            found = [*caveats(pod, self._cluster), *scheduler_caveats(pod, self._scenario.profiles)]
+            found = [
+                *caveats(pod, self._cluster, self._policy),
+                *scheduler_caveats(pod, self._scenario.profiles),
+            ]
             forecast.qualify(caveat.about(title) for caveat in found)
         forecast.qualify(placer.caveats)
         forecast.qualify(self._quotas.caveats(self._cluster.claims.records.values()))

@@ -11,8 +11,8 @@ import structlog
 
 from extender.engine.policy import Policy
 from extender.feed.kinds import GANG_KINDS, KINDS, Kind, kinds_for
-from extender.feed.outside_data import Refresher
 from extender.feed.release import release_of, release_record
+from extender.feed.rule_inputs import SavedInputs, fetch_inputs, snapshot_records
 from extender.feed.snapshot import load_snapshot
 from extender.feed.stores import KindStore, store_for
 from extender.kube.client import KubeClient
@@ -41,9 +41,7 @@ class Survey(NamedTuple):
 async def survey(source: Context | Path, policy: Policy, inventory: Inventory | None) -> Survey:
     """What the policy reads, outside data included, and what the inventory does."""
     if isinstance(source, Path):
-        ledger = load_snapshot(source, inventory.learn if inventory else None)
-        await Refresher(policy.outside_data, ledger, None).run_once()
-        return Survey(ledger, [])
+        return await _of_snapshot(source, policy, inventory)
     ledger = Ledger()
     async with _connected(source) as client:
         ledger.cluster.release = release_of(await client.version())
@@ -51,17 +49,30 @@ async def survey(source: Context | Path, policy: Policy, inventory: Inventory | 
         for name, kind in ({**PLANNING_KINDS, **scheduling} if inventory else scheduling).items():
             store = store_for(ledger, kind) if name in scheduling else None
             await _read(client, kind, store, inventory)
-        await Refresher(policy.outside_data, ledger, client).run_once()
+        await fetch_inputs(client, ledger, policy)
     return Survey(ledger, [])
 
 
-async def take_snapshot(context: Context) -> bytes:
-    """A List in JSON, with one trimmed object a line."""
+async def take_snapshot(context: Context, policy: Policy) -> bytes:
+    """A List in JSON, with one trimmed object a line, and what else these rules read."""
     async with _connected(context) as client:
         lines = [orjson.dumps(release_record(release_of(await client.version())))]
         for kind in {**KINDS, **GANG_KINDS, **PLANNING_KINDS}.values():
             lines += await _snapshot_lines(client, kind)
+        lines += map(orjson.dumps, await snapshot_records(client, policy))
     return b'{"apiVersion":"v1","kind":"List","items":[\n%s\n]}\n' % b",\n".join(lines)
+
+
+async def _of_snapshot(path: Path, policy: Policy, inventory: Inventory | None) -> Survey:
+    saved = SavedInputs(policy)
+
+    def learn(obj: Json) -> None:
+        saved.learn(obj)
+        if inventory:
+            inventory.learn(obj)
+
+    ledger = load_snapshot(path, learn)
+    return Survey(ledger, await saved.supply_or_fetch(policy, ledger))
 
 
 async def _read(

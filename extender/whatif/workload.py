@@ -12,6 +12,7 @@ from extender.model.pod import Pod, PodSpec
 from extender.model.selector import NodeTerm, Requirement
 from extender.model.storage import Claim
 from extender.rules.claims import served_by_device_classes
+from extender.rules.user.owners import AWAITING
 from extender.whatif.answer import Caveat, Undermines
 
 MAX_PODS = 150_000  # The most that Kubernetes supports in a cluster.
@@ -118,8 +119,12 @@ def home_of(daemon: Pod) -> str:
     return daemon.node_name or next(names, "")
 
 
-def caveats(pod: Pod, cluster: Cluster) -> Iterator[Caveat]:
+def caveats(pod: Pod, cluster: Cluster, policy: Policy) -> Iterator[Caveat]:
     """What the rules' verdict on this pod leaves out."""
+    for name, rule in policy.predicates:
+        if name == AWAITING and rule.refuse(pod, cluster):
+            text = "A rule reads its namespace or its owner, and that was not found."
+            yield Caveat(text, Undermines.A_NO)
     if pod.spec.claims_devices:
         yield Caveat("Its device claims are not evaluated.", Undermines.A_YES)
     for resource in served_by_device_classes(pod, cluster):

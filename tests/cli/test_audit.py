@@ -90,11 +90,21 @@ def test_what_was_not_saved_is_no_violation_and_hides_none(audit):
     assert audit([b.node("a"), pod])["status"] == 1
 
 
-def test_a_failing_rule_or_an_empty_namespace_is_an_error(tmp_path, disks):
-    path = save(tmp_path / "cluster.json", [b.node("a"), b.pod("db", on="a", labels={"db": ""})])
-    for arguments, message in [(disks, "Disks"), (("-n", "shpo"), "no pod runs in namespace shpo")]:
-        result = run("audit", "--snapshot", path, *arguments)
-        assert (result.exit_code, message in result.stderr) == (2, True)
+def test_a_rule_that_fails_is_no_clean_audit(audit, disks):
+    answer = audit([b.node("a"), b.pod("db", on="a", labels={"db": ""})], *disks)
+    assert (answer["status"], "rule Disks failed" in answer["cannot_tell"][0]) == (3, True)
+
+
+def test_a_shadow_rule_counts_as_enforced(audit, disks):
+    disks[1].write_text(SSD_ONLY.replace('"Disks"', '"Disks", enforce=False'))
+    cluster = [b.node("a", labels={"disk": "hdd"}), b.pod("db", on="a", labels={"db": ""})]
+    assert moves(audit(cluster, *disks)) == [("db", None)]
+
+
+def test_a_namespace_without_pods_is_taken_for_a_typo(tmp_path):
+    path = save(tmp_path / "cluster.json", [b.node("a"), b.pod("db", on="a")])
+    result = run("audit", "--snapshot", path, "-n", "shpo")
+    assert (result.exit_code, "no pod runs in namespace shpo" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("seed", range(10))

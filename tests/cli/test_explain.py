@@ -221,9 +221,7 @@ def test_users_rules_get_their_outside_data_and_name_the_pod_in_the_way(explain,
     answer = explain(cluster[::2], b.pod("new"), "--plugin", plugin)
     assert details(answer) == {"a": ["blocked by default/seated"]}
     assert changes(answer) == {"waive Seats: node(s) had no seat": 1}
-    assert (
-        "Not evaluated on every node" in explain(cluster, b.pod("new"), "--plugin", plugin)["text"]
-    )
+    assert "rule Seats failed" in explain(cluster, b.pod("new"), "--plugin", plugin)["notes"][0]
 
     broken = save(tmp_path / "broken.json", [b.node("a", labels={"broken": "yes"}), b.pod("p")])
     result = run("explain", "p", "--snapshot", broken, "--plugin", plugin)

@@ -78,7 +78,7 @@ def test_manifests_come_before_the_drain_and_can_free_it(simulate):
 def test_losing_a_zone_asks_no_budget(simulate):
     cluster = [b.node("a", zone="x"), b.node("b", zone="x"), b.node("c", zone="y")]
     cluster += [*running(deployment("web", 5), "aabbc"), budget(maxUnavailable=0)]
-    answer = simulate(cluster, (), "--drain", "a", "--drain", "b", "--ignore-budgets")
+    answer = simulate(cluster, (), "--drain-selector", f"{b.ZONE} in (x)", "--ignore-budgets")
     assert (list(answer["placed"].values()), len(answer["pending"])) == (["c"] * 3, 1)
     assert answer["blocked"] == {}
 

@@ -298,6 +298,9 @@ def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_answer(tmp_path):
     [
         ([], "nothing to place"),
         (["--drain", "node-b"], "unknown node 'node-b'; did you mean 'node-a'?"),
+        (["--drain-selector", "zone=x"], "no node matches 'zone=x'"),
+        (["--drain-selector", "zone in x"], "cannot read the label selector"),
+        (["--drain-selector", " "], "is empty"),
         (["--pending", "--admission", "Other=on"], "--admission takes"),
         (["--pending", "--add-node", "node-a=x"], "NODE=COUNT"),
         (["--pending", "--add-node", "node-a=999999"], "at most 20,000"),

@@ -1,0 +1,1 @@
+"""simulate, against a real control plane that goes through the same changes."""
