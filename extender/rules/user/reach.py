@@ -44,15 +44,19 @@ class Reach:
         self._is_steady = True
         self._items = 0
         self._getters: list[Callable[[], object]] = []
+        self._modules: list[ModuleType] = []
         seen: dict[int, object] = {}
         queue = deque(roots)
         while queue and len(seen) < MAX_OBJECTS:
             if id(value := queue.popleft()) not in seen:
                 seen[id(value)] = value
                 queue.extend(self._visit(value))
+            if not queue:  # Last, since any function may name another member of a module.
+                members = (vars(m).get(name) for m in self._modules for name in self.attributes)
+                queue.extend(member for member in members if id(member) not in seen)
         self._is_steady &= not queue and self._items <= MAX_ITEMS
-        kept = {id(data): data for data in self.outside_data}
-        self._copies = deepcopy(self._constants(), kept) if self._is_steady else None
+        not_copied = {key: value for key, value in seen.items() if type(value) not in _CONTAINERS}
+        self._copies = deepcopy(self._constants(), not_copied) if self._is_steady else None
 
     def is_steady(self) -> bool:
         """Whether equal reads give equal answers. Never again, once a "constant" has changed."""
@@ -80,7 +84,7 @@ class Reach:
         else:
             self._is_steady = False
             if isinstance(value, ModuleType):
-                yield from map(vars(value).get, tuple(self.attributes))
+                self._modules.append(value)
             else:
                 yield from gc.get_referents(value)
 
