@@ -6,7 +6,7 @@ which answers equal questions once.
 
 from collections.abc import Hashable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from extender.cache.nodeset import NodeSet, without
 from extender.cache.numbers import NodeNumbers
@@ -24,11 +24,17 @@ _ANYWHERE: NodeSet = -1
 _ALL_PODS = PodQuery(None, EVERYTHING)
 
 
+class _Counts(NamedTuple):
+    per_node: NodeNumbers
+    holding: NodeSet
+    everywhere: int
+
+
 class ClusterView:
     def __init__(self, sight: Sight) -> None:
         self._sight = sight
         self._nodes = sight.cluster.nodes
-        self._per_node: dict[Hashable, NodeNumbers] = {}
+        self._counts: dict[Hashable, _Counts] = {}
         self._pods: dict[Hashable, tuple[PodView, ...]] = {}
         self._selected: dict[str, NodeSet] = {}
         self._listed: dict[NodeSet, tuple[_OtherNode, ...]] = {}
@@ -52,11 +58,16 @@ class ClusterView:
         nodes: Labels | None = None,
     ) -> int:
         question = resource, labels and _hashable(labels), namespace, owner
-        per_node = self._per_node.get(question)
-        if per_node is None:
+        counts = self._counts.get(question)
+        if counts is None:
             query = self._query(labels, namespace, owner)._replace(resource=resource)
-            per_node = self._per_node[question] = self._sight.cluster.pod_counts.per_node(query)
-        return per_node.total(_ANYWHERE if nodes is None else self._select(nodes))
+            per_node = self._sight.cluster.pod_counts.per_node(query)
+            counts = _Counts(per_node, per_node.nonzero(), per_node.total(_ANYWHERE))
+            self._counts[question] = counts
+        if nodes is None:
+            return counts.everywhere
+        holding = counts.holding & self._select(nodes)
+        return counts.per_node.total(holding) if holding else 0
 
     def pods(
         self,

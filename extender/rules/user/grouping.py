@@ -1,10 +1,12 @@
 """Calls a rule once for all the nodes that agree on the labels that it reads."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import compress, pairwise
+from operator import not_
 from typing import Any, NoReturn
 
 from extender.cache.nodes import Nodes
-from extender.cache.nodeset import NodeSet
+from extender.cache.nodeset import NodeSet, union
 from extender.cache.topology import Topology
 from extender.rules.user.faults import STOPPING
 
@@ -20,12 +22,13 @@ def ask_by_group(
     judge: Callable[[Any, Any], object], pod: object, wanted: NodeSet, nodes: Nodes
 ) -> tuple[list[object], list[NodeSet], NodeSet]:
     """Answers or errors; the nodes that each is for; and the nodes to be asked one by one."""
-    answers: list[object] = []
-    groups: list[NodeSet] = []
     if wanted.bit_count() < WORTH_A_GROUP:
-        return answers, groups, wanted
+        return [], [], wanted
     labels = _GroupLabels(nodes)
-    stand_in, slots, singly = _GroupNode(labels), nodes.slots, 0
+    stand_in, slots = _GroupNode(labels), nodes.slots
+    # Most groups get the same answer as the one before, so only the changes are recorded.
+    answers: list[object] = []
+    left_at_change: list[NodeSet] = []
     while wanted:
         labels.example, labels.group = slots[wanted.bit_length() - 1].node.labels, wanted
         try:
@@ -34,14 +37,16 @@ def ask_by_group(
             raise
         except BaseException as error:  # sys.exit() in a rule must not end the server.
             answer = error
-        wanted ^= labels.group
         if labels.needs_the_node:  # A flag too, since a rule may catch anything.
-            singly |= labels.group
-            labels.needs_the_node = False
-        else:
+            answer, labels.needs_the_node = _NeedsTheNode, False
+        if not answers or answer is not answers[-1]:
             answers.append(answer)
-            groups.append(labels.group)
-    return answers, groups, singly
+            left_at_change.append(wanted)
+        wanted ^= labels.group
+    groups = [before ^ after for before, after in pairwise([*left_at_change, 0])]
+    is_answered = [answer is not _NeedsTheNode for answer in answers]
+    singly = union(compress(groups, map(not_, is_answered)))
+    return list(compress(answers, is_answered)), list(compress(groups, is_answered)), singly
 
 
 class _GroupLabels(Mapping[str, str]):
