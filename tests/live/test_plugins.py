@@ -6,7 +6,7 @@ import orjson
 import pytest
 
 from tests import builders as b
-from tests.live.api import Refused
+from tests.live.custom_kinds import node_metrics, usage
 from tests.live.extender import Extender, node_of, placements, refusal, scheduling, settled
 from tests.live.process import wait_for
 from tests.plugins.examples import write_examples
@@ -97,40 +97,21 @@ def test_with_a_snapshot_the_server_is_ready_once_it_has_its_outside_data(folder
 
 
 @pytest.fixture
-def report_usage(plane):
-    """A custom resource stands in for metrics-server, at the same path."""
-    group, definitions = "metrics.k8s.io", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {
-        "group": group,
-        "scope": "Cluster",
-        "names": {"plural": "nodes", "kind": "NodeMetrics"},
-        "versions": [{"name": "v1beta1", "served": True, "storage": True, "schema": schema}],
-    }
-    meta = {"name": f"nodes.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}}
-    plane.request("POST", definitions, {"metadata": meta, "spec": spec})
-
-    def report(name, cpu):
-        metrics = b.thing(f"{group}/v1beta1", "NodeMetrics", name, usage={"cpu": cpu})
-        try:
-            return plane.request("POST", f"/apis/{group}/v1beta1/nodes", metrics)
-        except Refused as error:
-            assert error.status == 404  # Not served yet.
-
-    yield lambda name, cpu: wait_for(lambda: report(name, cpu))
-    plane.request("DELETE", f"{definitions}/{meta['name']}")
+def metrics_path(plane):
+    with node_metrics(plane) as path:
+        yield path
 
 
-def test_the_load_rule_reads_the_metrics_api(plane, folder, report_usage):
-    usage = {"busy": "3900m", "calm": "123456789n", "warm": "2"}
-    for name, cpu in usage.items():
+def test_the_load_rule_reads_the_metrics_api(plane, folder, metrics_path):
+    in_use = {"busy": "3900m", "calm": "123456789n", "warm": "2"}
+    for name, cpu in in_use.items():
         plane.create(b.node(name))
-        report_usage(name, cpu)
+        plane.request("POST", metrics_path, usage(name, cpu))
     arguments = ["--kubeconfig", plane.kubeconfig, "--plugin", folder / "load.py"]
     with Extender(folder, *arguments) as extender:
 
         def grades():
-            reply = extender.post("/prioritize", {"Pod": b.pod("p"), "NodeNames": list(usage)})
+            reply = extender.post("/prioritize", {"Pod": b.pod("p"), "NodeNames": list(in_use)})
             return {entry["Host"]: entry["Score"] for entry in reply}
 
         wait_for(lambda: grades() == {"busy": 0, "calm": 10, "warm": 5})

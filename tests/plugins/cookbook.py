@@ -4,11 +4,22 @@ from tests import builders as b
 from tests.plugins.examples import write_examples
 
 
-def write_cookbook(folder, seats=20):
+def write_cookbook(folder, seats=20, refresh=15):
+    """`refresh` is the seconds between fetches of the nodes' load."""
     files = [folder / name for name in write_examples(folder, "cookbook.md")]
-    licences = folder / "licences.py"
-    licences.write_text(licences.read_text().replace("int = 20", f"int = {seats}"))
+    _replace(folder / "licences.py", "int = 20", f"int = {seats}")
+    timing = f"every={refresh}, max_age={max(4 * refresh, 3)}"
+    _replace(folder / "calm_nodes.py", "every=15, max_age=60", timing)
     return files
+
+
+def _replace(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def plugin_options(files):
+    return [word for file in files for word in ("--plugin", file)]
 
 
 def labelled_namespace(name, **labels):
