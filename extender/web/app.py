@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 from extender.web.guard import Guard
 from extender.web.probes import add_probes
 from extender.web.replies import error_response
-from extender.web.status import add_status_page
+from extender.web.status.routes import add_status_page
 from extender.web.verbs import add_verbs
 from extender.web.watchdog import add_watchdog
 from extender.webhook.scheduler import Scheduler
@@ -24,6 +24,7 @@ def create_app(scheduler: Scheduler, *, loopback_only: bool = True) -> FastAPI:
         title="kube-extender",
         version=version("kube-extender"),
         summary="The webhooks that kube-scheduler calls. The URL's prefix chooses the mode.",
+        docs_url=None,  # The status page serves it.
         redoc_url=None,
         max_body_size=MAX_BODY_BYTES,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # Looked for on every call.

@@ -116,6 +116,11 @@ class UserRule(Rule, ABC):
         finally:
             RUNNING.reset(token)
 
+    @property
+    def instance(self) -> object:
+        """Of a rule that is a class. None for a function."""
+        return self._instance
+
     def _bound(self, name: str) -> Any:
         code: Any = self._code[name]
         if name in self._takes_cluster:
