@@ -101,6 +101,10 @@ class KubeClient:
         call = Call(method, path, params, payload, content_type, timeout)
         return self._decode(await connections.fetch(call))
 
+    async def get_text(self, path: str) -> str:
+        content = await self._reads.fetch(Call("GET", path, None, b"", "text/plain", 10.0))
+        return content.decode(errors="replace")
+
     async def get_pod(self, namespace: str, name: str) -> Json | None:
         try:
             return await self.request("GET", _pod_path(namespace, name))

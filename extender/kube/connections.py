@@ -151,5 +151,7 @@ def _api_error(response: httpx.Response) -> ApiError:
         message = str(orjson.loads(response.content)["message"])
     except (ValueError, LookupError, TypeError):  # not a Status: a load balancer's page, perhaps
         message = f"HTTP {response.status_code} {response.reason_phrase}"
+        if response.headers.get("Content-Type", "").startswith("text/plain"):
+            message += f": {response.content[:1000].decode(errors='replace')}"
     wait = response.headers.get("Retry-After", "")
     return ApiError(response.status_code, message, float(wait) if wait.isdecimal() else None)

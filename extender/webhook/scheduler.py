@@ -19,6 +19,7 @@ from extender.ledger.ledger import Ledger
 from extender.model.pod import Pod
 from extender.pacing import Clock
 from extender.rules.contract import RuleError
+from extender.rules.predicates import probe
 from extender.webhook.ahead import Ahead
 from extender.webhook.bind_order import BindOrder
 from extender.webhook.calls import BindCall, Call, Filtered
@@ -117,6 +118,9 @@ class Scheduler:
             raise
         if pod.uid in self._filtering.advised:
             self._bind_order.expect(pod.uid)
+        if probe.ANNOTATION in pod.annotations:
+            failed = probe.with_failures(filtered.failed, self.metrics.failing_rules())
+            filtered = Filtered(filtered.names, failed, failed if filtered.unresolvable else {})
         if ahead:
             await self._ahead.run(pod, room_has_opened=was_refused and bool(filtered.names))
         return filtered

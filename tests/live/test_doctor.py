@@ -1,17 +1,42 @@
 """`extender doctor` against installations that are healthy, and ones that are not."""
 
+import re
 import signal
 import subprocess
 
 import pytest
 
 from tests import builders as b
-from tests.live.extender import COMMAND, placements, running
-from tests.live.manifests import MANIFESTS, NAME, Replica, account_token, pod_template, run_kubectl
+from tests.live.extender import COMMAND, Extender, node_of, placements, running, scheduling
+from tests.live.manifests import (
+    MANIFESTS,
+    NAME,
+    VERBS_PORT,
+    Replica,
+    account_token,
+    pod_template,
+    run_kubectl,
+)
 from tests.live.process import Process, free_port, wait_for
 
 # The namespace kube-extender enforces the restricted Pod Security level.
 OURS = ["--scheduler-name", NAME, "-n", NAME]
+READS_CRON_JOBS = """
+from extender import predicate, watch
+
+cron_jobs = watch("batch/v1", "CronJob")
+
+@predicate("Quiet")
+def quiet(pod, node):
+    return "a CronJob existed" if list(cron_jobs) else None
+"""
+NEEDS_A_RACK = """
+from extender import priority
+
+@priority("ByRack")
+def by_rack(pod, node):
+    return int(node.labels["rack"])
+"""
 
 
 def leftovers(plane):
@@ -28,11 +53,14 @@ def doctor(plane, *arguments, kubeconfig=None):
     return done.returncode, done.stdout
 
 
-def install(plane, overlay):
+def install(plane, overlay, *, image=None, status=None):
     """The overlay's objects, and the pod that its Deployment would get."""
     run_kubectl("apply", "--validate=false", "-k", MANIFESTS / "overlays" / overlay, plane=plane)
     spec = pod_template(overlay)["spec"] | {"nodeName": "elsewhere"}
-    plane.create(b.thing("v1", "Pod", "replica", meta={"namespace": NAME}, spec=spec))
+    if image:
+        spec["containers"] = [spec["containers"][0] | {"image": image}]
+    meta = {"namespace": NAME}
+    plane.create(b.thing("v1", "Pod", "replica", meta=meta, spec=spec, status=status))
     return spec["volumes"][0]["configMap"]["name"]
 
 
@@ -94,6 +122,66 @@ def test_no_scheduler_a_faulty_config_map_and_an_account_without_rights(plane):
     ):
         assert part in output
     assert status == 1
+
+
+def withdraw(plane, resource):
+    """From every shipped ClusterRole. Applying the manifests again gives it back."""
+    for role in plane.list("ClusterRole"):
+        if (name := role["metadata"]["name"]).startswith(NAME):
+            rules = [
+                rule | {"resources": kept}
+                for rule in role["rules"]
+                if (kept := [each for each in rule["resources"] if each != resource])
+            ]
+            plane.patch("ClusterRole", name, {"rules": rules})
+
+
+def test_the_scheduler_of_1_37_needs_a_right_and_pod_groups_get_only_a_note(plane):
+    install(plane, "decide", image="registry.k8s.io/kube-scheduler:v1.37.0")
+    _, output = doctor(plane, *OURS, "--timeout", "1")
+    assert "has the rights that the scheduler needs" in output
+    withdraw(plane, "devicetaintrules")
+    withdraw(plane, "podgroups")
+    _, output = doctor(plane, *OURS, "--timeout", "1")
+    account = "service account kube-extender/kube-extender"
+    assert f"FINDING {account} may not: list devicetaintrules.resource.k8s.io, watch" in output
+    assert f"note    {account} may not: list podgroups." in output
+    assert "2 findings." in output  # The other is that no scheduler runs.
+
+
+def test_a_kind_that_a_rule_needs_is_named_with_its_role(plane, proxy, tmp_path, monkeypatch):
+    waiting = {"name": "extender", "ready": False, "restartCount": 0, "image": "", "imageID": ""}
+    install(plane, "decide", status={"initContainerStatuses": [waiting]})
+    (tmp_path / "rules.py").write_text(READS_CRON_JOBS)
+    replica = Replica(plane, "decide")
+    arguments = [*replica.extender_arguments(), "--plugin", tmp_path / "rules.py"]
+    with Extender(tmp_path, *arguments, port=replica.ports[VERBS_PORT], wait=False) as extender:
+        extender.wait_until(lambda: "forbidden" in extender.http.get("/readyz").text)
+
+        def from_the_extender(handler, fault):
+            reply = extender.http.get("/readyz")
+            handler._reply(reply.status_code, reply.headers.items(), reply.content)
+
+        # The API server refuses to proxy to a loopback address, so the fault proxy does it.
+        monkeypatch.setattr("tests.live.proxy._Handler._refuse", from_the_extender)
+        proxy.answer(f"GET /api/v1/namespaces/{NAME}/pods/replica:8889/proxy/readyz", 503)
+        status, output = doctor(plane, *OURS, "--timeout", "1", kubeconfig=proxy.kubeconfig)
+    assert f"FINDING the extender in pod {NAME}/replica is not ready" in output
+    assert '{apiGroups: ["batch"], resources: [cronjobs], verbs: [list, watch]}' in output
+    assert status == 1
+
+
+@pytest.mark.parametrize("mode", ["advise", "decide"])
+def test_a_failing_priority_is_reported_though_pods_are_placed(plane, tmp_path, mode):
+    plane.create_all([b.node("racked", labels={"rack": "1"}), b.node("bare")])
+    (tmp_path / "rules.py").write_text(NEEDS_A_RACK)
+    with scheduling(plane, mode, "--plugin", tmp_path / "rules.py"):
+        plane.create(b.pod("p"))
+        node_of(plane, "p")
+        status, output = doctor(plane)
+    assert "default-scheduler calls the extender" in output
+    assert re.search(r"FINDING rule ByRack has failed .*KeyError: 'rack'", output), output
+    assert (status, "1 finding." in output) == (1, True), output
 
 
 def test_a_user_without_rights_and_a_configuration_from_a_file(plane):

@@ -10,6 +10,7 @@ from extender.documents.errors import InputError
 from extender.documents.reading import parse_documents
 from extender.feed.kinds import KINDS
 from extender.install.doctor.access import Account
+from extender.install.doctor.readiness import Unready
 from extender.install.doctor.setup import Setup
 from extender.kube.client import KubeClient
 from extender.kube.errors import ApiError
@@ -31,6 +32,7 @@ class Found(NamedTuple):
     """The scheduler's own, if its image's tag tells."""
     gates: list[str]
     lease: tuple[str, str] | None
+    unready: Unready | None
 
 
 async def find_scheduler(client: KubeClient, scheduler_name: str) -> Found | None:
@@ -67,10 +69,9 @@ def _names(setup: Setup, container: Json) -> list[str]:
 def _found(setup: Setup, pod: Json, container: Json) -> Found:
     spec, config = pod["spec"], setup.configuration
     account = Account(pod["metadata"]["namespace"], spec.get("serviceAccountName", "default"))
-    serves_there = any(
-        "serve" in _words(each) and not _flag(each, "--kubeconfig")
-        for each in spec.get("initContainers", []) + spec["containers"]
-    )
+    containers = spec.get("initContainers", []) + spec["containers"]
+    extender = next((each for each in containers if "serve" in _words(each)), None)
+    serves_there = extender and not _flag(extender, "--kubeconfig")
     kubeconfig = config.client_connection.kubeconfig if config else _flag(container, "--kubeconfig")
     tag = _RELEASE_TAG.search(container.get("image", ""))
     return Found(
@@ -80,6 +81,19 @@ def _found(setup: Setup, pod: Json, container: Json) -> Found:
         release=Release(int(tag[1])) if tag else None,
         gates=_GATE_ON.findall(" ".join(_words(container))),
         lease=_lease(config, container, account.namespace) if config else None,
+        unready=_unready(pod, extender) if extender else None,
+    )
+
+
+def _unready(pod: Json, container: Json) -> Unready | None:
+    status, name = pod.get("status", {}), container["name"]
+    statuses = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
+    if not any(each["name"] == name and not each["ready"] for each in statuses):
+        return None
+    port = _flag(container, "--metrics-port") or ""
+    metadata = pod["metadata"]
+    return Unready(
+        metadata["namespace"], metadata["name"], name, int(port) if port.isdecimal() else None
     )
 
 

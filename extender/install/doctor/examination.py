@@ -7,7 +7,8 @@ from extender.install.doctor.access import check_access, check_extender_access
 from extender.install.doctor.agreement import check_rules
 from extender.install.doctor.discovery import Found, find_scheduler
 from extender.install.doctor.probe import run_probe
-from extender.install.doctor.result import Result, ok, skipped
+from extender.install.doctor.readiness import check_readiness
+from extender.install.doctor.result import Result, finding, ok, skipped
 from extender.install.doctor.scheduler_rights import scheduler_rights
 from extender.install.doctor.setup import Setup, check_setup
 from extender.kube.client import KubeClient
@@ -37,8 +38,13 @@ async def examine(
             yield result
     else:
         yield skipped(f"the scheduler's configuration was not checked: {why_not}", GIVE_THE_FILE)
+    if found and found.unready:
+        for result in await check_readiness(client, found.unready):
+            yield result
     probe = await run_probe(client, scheduler_name, namespace, timeout)
     yield probe.result
+    for failure in probe.failures:
+        yield finding(failure, "correct the rule, or what it reads. The extender's log has more")
     decides = setup.decides if setup else not probe.scheduler_preempts
     if probe.report is not None:
         for result in check_rules(probe.report, setup, scheduler_name, decides=decides):

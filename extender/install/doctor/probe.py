@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote
@@ -13,7 +13,7 @@ from extender.install.doctor.result import Result, finding, ok
 from extender.kube.client import KubeClient
 from extender.kube.errors import ApiError, KubeError
 from extender.kube.resources import Json
-from extender.rules.predicates.probe import ANNOTATION, REASON, read_report
+from extender.rules.predicates.probe import ANNOTATION, REASON, read_failures, read_report
 
 CLASSES = KINDS["PriorityClass"].resource.path("v1")
 LOWEST_PRIORITY = -(2**31)
@@ -27,6 +27,8 @@ class Outcome(NamedTuple):
     """Its own preemption is on, as in advise mode."""
     report: Mapping[str, str] | None = None
     """The extender's account of its rules, if it was reached."""
+    failures: Sequence[str] = ()
+    """A line for each of its rules that has failed lately."""
 
 
 def probe_pod(name: str, scheduler_name: str) -> Json:
@@ -146,8 +148,8 @@ async def _await_verdict(client: KubeClient, path: str, scheduler: str, timeout:
         for condition in pod["status"].get("conditions", []):
             if condition["type"] == "PodScheduled":
                 message = condition.get("message", "")
-                result = _refused(scheduler, message)
-                return Outcome(result, "preemption:" in message, read_report(message))
+                result, preempts = _refused(scheduler, message), "preemption:" in message
+                return Outcome(result, preempts, read_report(message), read_failures(message))
         await asyncio.sleep(POLL_SECONDS)
     return Outcome(_ignored(scheduler, timeout))
 
