@@ -112,6 +112,19 @@ class ControlPlane(Api):
             scheduler.wait_until_scheduling()
             yield scheduler
 
+    def controllers(self, *names):
+        """A kube-controller-manager that runs these controllers, with no rate limit."""
+        command = [
+            binary(self.version, "kube-controller-manager"),
+            f"--kubeconfig={self.kubeconfig}",
+            f"--controllers={','.join(names)}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=10000",
+            "--kube-api-burst=10000",
+        ]
+        return Process(command, self.directory / "controllers.log")
+
     def start_apiserver(self):
         self.apiserver = Process(self._apiserver_command(), self.directory / "apiserver.log")
         self.apiserver.wait_until(self._ready)

@@ -9,7 +9,7 @@ import orjson
 
 from tests.live.manifests import NAME, VERBS_PORT, Replica, free_lease
 from tests.live.process import Process, free_port, wait_for
-from tests.live.scheduler import ReplicaScheduler, on_loopback
+from tests.live.scheduler import ReplicaScheduler, on_loopback, samples
 
 COMMAND = [sys.executable, "-m", "extender"]
 
@@ -92,6 +92,10 @@ def scheduling(plane, mode, *arguments, kubeconfig=None):
     config["profiles"][0]["schedulerName"] = "default-scheduler"
     replica.configure(config)
     return running(replica, *arguments)
+
+
+def metric(extender, name):
+    return samples(extender.http.get("/metrics").text)[name]
 
 
 def placements(plane):

@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import replace
 
 from extender.kube.errors import ApiError, Unreachable
-from tests.simulation.objects import KIND_NAMES, State
+from tests.simulation.objects import KIND_NAMES, TrueState
 
 LONGEST_LAG = 4.0
 INSTANT = 1e-6
 
 
-class ApiServer(State):
+class ApiServer(TrueState):
     def __init__(self):
         super().__init__()
         self.loop = asyncio.get_running_loop()

@@ -15,7 +15,7 @@ from extender.actions.callers import Mode
 from extender.model.pod import parse_pod
 from extender.webhook.calls import BindCall, Call
 from tests.simulation.api_server import Watch
-from tests.simulation.objects import SCHEDULER, Pod, State, has_room
+from tests.simulation.objects import SCHEDULER, Pod, State
 
 CALL_TIMEOUT = 5.0
 
@@ -133,9 +133,9 @@ class KubeScheduler:
         for node in self._view.nodes.values():
             staying, victims = self._placed(pod), []
             for other in sorted(lower, key=lambda other: other.priority):
-                if other.node == node.name and not has_room(pod, node, staying):
+                if other.node == node.name and not self._view.has_room(pod, node, staying):
                     staying, victims = [o for o in staying if o.uid != other.uid], [*victims, other]
-            if victims and has_room(pod, node, staying) and self._view.allows(pod, node):
+            if victims and self._view.has_room(pod, node, staying) and self._view.allows(pod, node):
                 proposed[node.name] = [victim.uid for victim in victims]
         if not proposed:
             return {"nominated": ""}

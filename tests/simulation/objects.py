@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from extender.gpu.cards import COUNT, MEMORY, PREFIX
 from tests import builders as b
 
 SCHEDULER = "default-scheduler"
 RACK = "rack"
+CARDS, CARD_SIZE = 2, 4
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
@@ -19,7 +21,9 @@ class Node:
 
     def json(self):
         taints = [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]
-        return b.node(self.name, self.cpu, labels={RACK: self.rack}, taints=taints * self.tainted)
+        cards = {COUNT: str(CARDS), MEMORY: str(CARDS * CARD_SIZE)}
+        labels = {RACK: self.rack}
+        return b.node(self.name, self.cpu, labels=labels, extra=cards, taints=taints * self.tainted)
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,9 @@ class Pod:
     """How long it takes to leave once it is deleted."""
     loner: bool = False
     """Loners have required anti-affinity to each other."""
+    licensed: bool = False
+    """A user's rule limits how many of these run in the whole cluster."""
+    gpu_memory: int = 0
     claim: str = ""
     gang: Gang | None = None
     scheduler: str = SCHEDULER
@@ -49,6 +56,10 @@ class Pod:
     marked_unschedulable: bool = False
     preempted: bool = False
     terminating: bool = False
+
+    @property
+    def card(self):
+        return self.annotations.get(f"{PREFIX}IDX")
 
     def json(self):
         meta = {"uid": self.uid, "annotations": self.annotations}
@@ -72,7 +83,8 @@ class Pod:
             self.name,
             self.cpu,
             on=self.node,
-            labels=labels,
+            labels=labels | ({"licence": "yes"} if self.licensed else {}),
+            extra={MEMORY: self.gpu_memory or None},
             meta=meta,
             status={"nominatedNodeName": self.nominated, "conditions": conditions},
             priority=self.priority,
@@ -148,11 +160,27 @@ class State:
     def nodes_for(self, pod, placed):
         """The names of the nodes where the pod fits beside the `placed` pods."""
         allowed = (node for node in self.nodes.values() if self.allows(pod, node))
-        return {node.name for node in allowed if has_room(pod, node, placed)}
+        return {node.name for node in allowed if self.has_room(pod, node, placed)}
+
+    def has_room(self, pod, node, placed):
+        """As a stock scheduler sees it, which knows nothing of seats and cards."""
+        neighbours = [other for other in placed if other.node == node.name and other.uid != pod.uid]
+        if pod.loner and any(other.loner for other in neighbours):
+            return False
+        return pod.cpu + sum(other.cpu for other in neighbours) <= node.cpu
 
 
-def has_room(pod, node, placed):
-    neighbours = [other for other in placed if other.node == node.name and other.uid != pod.uid]
-    if pod.loner and any(other.loner for other in neighbours):
-        return False
-    return pod.cpu + sum(other.cpu for other in neighbours) <= node.cpu
+class TrueState(State):
+    seats = 2
+
+    def has_room(self, pod, node, placed):
+        others = [other for other in placed if other.uid != pod.uid]
+        if pod.licensed and sum(other.licensed for other in others) >= self.seats:
+            return False
+        if pod.gpu_memory:
+            neighbours = [other for other in others if other.node == node.name]
+            cards = [pod.card] if pod.node else map(str, range(CARDS))
+            used = (sum(n.gpu_memory for n in neighbours if n.card == card) for card in cards)
+            if min(used) + pod.gpu_memory > CARD_SIZE:
+                return False
+        return super().has_room(pod, node, others)

@@ -1,12 +1,11 @@
 """The promises, checked on the true state by arithmetic that shares nothing with the engine."""
 
 from collections import Counter
-from dataclasses import replace
 
 from extender.ledger.nominations import Phase
 from extender.ledger.reservations import Stage
 from tests.simulation.api_server import LONGEST_LAG
-from tests.simulation.objects import SCHEDULER, Node, Pod, has_room
+from tests.simulation.objects import SCHEDULER, Node, Pod
 
 # Seconds for which a hold may outlive its reason: one that a watch shows, and one that none does.
 SHOWN_WITHIN = LONGEST_LAG + 2
@@ -54,7 +53,9 @@ class Referee:
 
     def _check_not_overbooked(self, pod):
         if node := self._api.nodes.get(pod.node):
-            assert has_room(pod, node, self._api.bound()), f"{pod.name} overbooks {node.name}"
+            assert self._api.has_room(pod, node, self._api.bound()), (
+                f"{pod.name} overbooks {node.name}"
+            )
         else:
             self._api.loop.call_soon(self._api.delete_pod, pod, True)  # As the collector would.
             self.excuse(pod.gang)
@@ -100,7 +101,13 @@ class Referee:
         pods = {pod.uid: pod for pod in self._api.pods.values()} if self._always_fitted else {}
         for (replica, uid), nodes in list(self._always_fitted.items()):
             pod, nomination = pods.get(uid), replica.ledger.nominations.of(uid)
-            if not pod or pod.gang or not nomination or nomination.phase is not Phase.CHOSEN:
+            if (
+                not pod
+                or pod.gang
+                or pod.gpu_memory
+                or not nomination
+                or nomination.phase is not Phase.CHOSEN
+            ):
                 del self._always_fitted[replica, uid]
                 continue
             on_their_way_out = self._victims_of.get(uid, ())
@@ -175,12 +182,20 @@ class Referee:
             yield f"{pod.name} has {events} Scheduled events"
 
     def _prospect(self, pod):
-        bound = self._api.bound()
+        api, bound = self._api, self._api.bound()
         staying = [other for other in bound if other.priority >= pod.priority]
-        has_room_beside = self._gang_fits if pod.gang else self._api.nodes_for
-        if has_room_beside(pod, bound):
+        if pod.gang:
+            fits, could_preempt = self._gang_fits(pod, bound), self._gang_fits(pod, staying)
+            return "fits" if fits else could_preempt and "could preempt"
+        if api.nodes_for(pod, bound):
             return "fits"
-        return "could preempt" if has_room_beside(pod, staying) else None
+        if self._story.style == "advise" and (pod.licensed or pod.gpu_memory):
+            return None  # The scheduler preempts only for what its own filters see.
+        for name in api.nodes:
+            left = [other for other in bound if other.node != name or other in staying]
+            if name in api.nodes_for(pod, left):
+                return f"could preempt on {name}"
+        return None
 
     def _gang_fits(self, member, placed):
         api, gang = self._api, member.gang
@@ -205,10 +220,15 @@ def _holds_against(pod, ledger):
     """The room that the extender is right to count as taken, though no pod is bound there."""
     nominees = [n for n in ledger.cluster.nominees.values() if n.priority >= pod.priority]
     held = [*nominees, *(r.placement.placed for r in ledger.reservations.values())]
-    blank = Pod("", "", 0, 0)
     return [
-        replace(
-            blank, uid=p.uid, node=p.node_name, cpu=p.requests["cpu"] // 1000, loner=bool(p.labels)
+        Pod(
+            p.name,
+            p.uid,
+            cpu=p.requests["cpu"] // 1000,
+            created=0,
+            node=p.node_name,
+            loner="app" in p.labels,
+            licensed="licence" in p.labels,
         )
         for p in held
     ]

@@ -2,9 +2,15 @@
 
 import asyncio
 
+from extender import predicate
 from extender.actions.api_backend import ApiBackend
+from extender.engine.registry import Registry
+from extender.engine.spec import RuleChoice
 from extender.feed.feed import Feed
 from extender.feed.stores import stores_for
+from extender.gpu import SharedGpuFits
+from extender.policy.plugins import register
+from extender.rules.user.declarations import rules_among
 from extender.webhook.scheduler import Scheduler
 from tests import builders as b
 from tests.simulation.api_server import Client, Watch
@@ -16,8 +22,22 @@ PREDICATES = [
     "PodToleratesNodeTaints",
     "MatchInterPodAffinity",
     "CheckVolumeBinding",
+    "SharedGpuFits",
 ]
 PRIORITIES = ["LeastRequestedPriority"]
+
+
+@predicate("Seats")
+def seats(pod, node, cluster, limit: int = 0):
+    if "licence" in pod.labels and cluster.count(labels="licence") >= limit:
+        return "no licence seat was free"
+    return None
+
+
+def rules_with(limit):
+    registry = Registry()
+    register(rules_among([seats, SharedGpuFits]), registry)
+    return b.policy_of([*PREDICATES, RuleChoice("Seats", {"limit": limit})], PRIORITIES, registry)
 
 
 class LaggingFeed(Feed):
@@ -41,7 +61,7 @@ class Replica:
         self._client = Client(api, weather, dice, lambda verb, pod: on_write(self, verb, pod))
         backend, clock = ApiBackend(self._client), api.loop.time
         self.service = Scheduler(
-            self.ledger, b.policy_of(PREDICATES, PRIORITIES), self._feed, backend, clock=clock
+            self.ledger, rules_with(api.seats), self._feed, backend, clock=clock
         )
         self.was_called = False
         self._running = asyncio.create_task(self._run())

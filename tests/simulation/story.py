@@ -10,7 +10,7 @@ from tests.simulation.api_server import LONGEST_LAG, ApiServer, Weather
 from tests.simulation.kube_scheduler import KubeScheduler
 from tests.simulation.objects import Claim, Gang, Node, Pod, Volume
 from tests.simulation.referee import Referee
-from tests.simulation.replica import Replica
+from tests.simulation.replica import Replica, rules_with
 
 STEPS = 30
 SETTLE_WITHIN = 150  # Half of the five minutes after which the real scheduler would help out.
@@ -55,7 +55,9 @@ class Story:
             self.create_urgent_pod: 4,
             self.create_pod_with_claim: 2,
             self.create_gang: 3 * (self.style != "advise"),
+            self.create_pods_for_users_rules: 2,
             self.create_odd_pod: 1,
+            self.reload_with_one_more_seat: 0.5,
             self.delete_pod: 10,
             self.replace_pod: 2,
             self.change_node: 3,
@@ -96,6 +98,17 @@ class Story:
             self._later(number * gap, lambda: self.create_pod(gang=gang, **shape))
         if dice.random() < 0.3:
             self._in_mid_batch(dice.choice([self.fail_over, self.restart_extender]))
+
+    def create_pods_for_users_rules(self):
+        wants_a_seat = self.dice.random() < 0.5
+        for _ in range(3):
+            share = 0 if wants_a_seat else self.dice.randint(2, 3)
+            self.create_pod(cpu=1, licensed=wants_a_seat, gpu_memory=share)
+
+    def reload_with_one_more_seat(self):
+        self.api.seats += 1
+        for replica in self.replicas:
+            replica.service.use(rules_with(self.api.seats))
 
     def create_odd_pod(self):
         """Another scheduler's pod, or one whose author has written a nomination on it."""
