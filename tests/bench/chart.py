@@ -3,7 +3,7 @@
 from html import escape
 
 COLOURS = {"stock": "#8c8c8c", "decide": "#1769aa", "floor": "#b9d7ee", "advise": "#d9822b"}
-LABELS = {"stock": "stock", "decide": "decide", "floor": "do-nothing extender", "advise": "advise"}
+LABELS = {"stock": "stock", "decide": "decide", "floor": "bare Bindings", "advise": "advise"}
 WIDTH, LEFT, BAR, GAP, TOP = 760, 260, 13, 12, 64
 
 
@@ -13,7 +13,7 @@ def draw(title, results):
     scale = (WIDTH - LEFT - 50) / max(rates)
     parts = [_text(12, 22, f"Pods bound per second: {title}", 'font-size="15" font-weight="bold"')]
     for position, name in enumerate(shown):
-        x = LEFT + position * 80 + 70 * (position > 2)
+        x = LEFT + position * 80 + 30 * (position > 2)
         parts += [_bar(x, 36, BAR, name), _text(x + BAR + 5, 47, LABELS[name])]
     y = TOP
     for workload in next(iter(shown.values())):

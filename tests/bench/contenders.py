@@ -1,7 +1,6 @@
 """The schedulers that are compared, each as running processes."""
 
 import signal
-import socket
 import sys
 import time
 from contextlib import ExitStack, contextmanager
@@ -10,16 +9,9 @@ from pathlib import Path
 
 from extender.install.scheduler_config import DEFAULT_SCHEDULER
 from tests.live.extender import Extender, printed_config
-from tests.live.process import Process, free_port
+from tests.live.process import Process
 
-# Each one's mode, and whether the extender does nothing.
-CONTENDERS = {
-    "stock": (None, False),
-    "floor": ("decide", True),
-    "decide": ("decide", False),
-    "advise-floor": ("advise", True),
-    "advise": ("advise", False),
-}
+CONTENDERS = ("stock", "floor", "decide", "advise")
 # As in the decide overlay. Every contender gets it, stock too.
 SCHEDULER_FLAGS = ["--feature-gates=ContextualLogging=false"]
 
@@ -27,7 +19,7 @@ SCHEDULER_FLAGS = ["--feature-gates=ContextualLogging=false"]
 @dataclass
 class Running:
     scheduler_name: str
-    scheduler: Process
+    scheduler: Process | None
     scheduler_sync_seconds: float
     extender: Process | None
     extender_sync_seconds: float
@@ -46,25 +38,25 @@ class Running:
 
 
 @contextmanager
-def running(plane, name, scheduler_name=DEFAULT_SCHEDULER):
-    """The harness lifts the scheduler's client rate limit, for all alike."""
-    mode, does_nothing = CONTENDERS[name]
+def running(plane, name, scheduler_name=DEFAULT_SCHEDULER, serve_options=()):
+    """Every scheduler has its client rate limit lifted."""
+    if name == "floor":
+        command = [sys.executable, "-m", "tests.bench.floor", plane.kubeconfig, scheduler_name]
+        with Process(command, plane.directory / "floor.log") as loop:
+            yield Running(scheduler_name, None, 0, loop, 0)
+        return
     with ExitStack() as stack:
-        extender, config = None, {"profiles": [{}]}
-        started, port = time.monotonic(), free_port()
-        if does_nothing:
-            command = [sys.executable, "-m", "tests.bench.floor", plane.kubeconfig, port]
-            extender = stack.enter_context(Process(command, plane.directory / "floor.log"))
-            extender.wait_until(lambda: not socket.create_connection(("127.0.0.1", port)).close())
-        elif mode:
+        extender, config, started = None, {"profiles": [{}]}, time.monotonic()
+        if name != "stock":
             # It is paused during the others' bursts, for longer than the usual limit.
-            options = ["--kubeconfig", plane.kubeconfig, "--max-watch-age", 3600]
-            extender = Extender(plane.directory, *options, port=port, wait=False)
-            stack.enter_context(extender)
+            options = ["--kubeconfig", plane.kubeconfig, "--max-watch-age", 3600, *serve_options]
+            options += ["--scheduler-name", scheduler_name]
+            extender = stack.enter_context(Extender(plane.directory, *options, wait=False))
             extender.wait_until(extender.is_ready, timeout=600)
         extender_seconds = time.monotonic() - started
-        if mode:
-            config = printed_config(f"http://127.0.0.1:{port}", "--mode", mode)
+        if extender:
+            config = printed_config(extender.url, "--mode", name)
+            config.pop("clientConnection", None)
         config["profiles"][0]["schedulerName"] = scheduler_name
         started = time.monotonic()
         scheduler = stack.enter_context(plane.scheduler(config=config, flags=SCHEDULER_FLAGS))

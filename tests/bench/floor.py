@@ -1,61 +1,48 @@
-"""A do-nothing extender: it accepts what it is offered, and binds. This is the protocol's cost.
+"""A bare loop that binds each pending pod to one node: the most that the API server allows.
 
-It has the extender's own HTTP server and API client, but no cache, no watch and no rules.
+It has the extender's own API client, but no scheduler in front, no rules and no events.
 """
 
 import asyncio
-import itertools
 import sys
 import time
 from pathlib import Path
 
-import orjson
 import uvloop
-from fastapi import FastAPI, Request
 
+from extender.actions.writer import WIDTHS, Lane
+from extender.feed.shapes import keep
 from extender.kube.client import KubeClient
 from extender.kube.credentials import load_credentials
 from extender.kube.kubeconfig import find_context
-from extender.web.replies import json_response
-from extender.web.server import listen, serving
+from extender.kube.resources import Resource
+from extender.kube.watch import Watcher
 
 
-def create_app(client):
-    app, turns = FastAPI(), itertools.count()
+class PendingPods(asyncio.Queue):
+    def put(self, pod):
+        self.put_nowait(pod["metadata"])
 
-    async def offered(request):
-        return orjson.loads(await request.body())["NodeNames"]
+    def ignore(self, *_):
+        pass
 
-    @app.post("/decide/filter")
-    async def pick(request: Request):
-        names = await offered(request)
-        return json_response({"NodeNames": [names[next(turns) % len(names)]]})
-
-    @app.post("/decide/bind")
-    @app.post("/bind")
-    async def bind(request: Request):
-        args = orjson.loads(await request.body())
-        target = (args[key] for key in ("PodNamespace", "PodName", "PodUID", "Node"))
-        await client.bind(*target, None, send_by=time.monotonic() + 4, timeout=10)
-        return json_response({"Error": ""})
-
-    @app.post("/filter")
-    async def accept(request: Request):
-        return json_response({"NodeNames": await offered(request)})
-
-    @app.post("/prioritize")
-    async def score(request: Request):
-        return json_response([{"Host": name, "Score": 0} for name in await offered(request)])
-
-    return app
+    remove = begin_list = end_list = ignore
 
 
-async def main(kubeconfig, port):
-    async with (
-        KubeClient(await load_credentials(find_context(Path(kubeconfig)))) as client,
-        serving(create_app(client), listen("127.0.0.1", int(port))),
-    ):
-        await asyncio.Event().wait()
+async def keep_binding(client, pending):
+    while True:
+        pod = await pending.get()
+        target = pod["namespace"], pod["name"], pod["uid"], "any-node"
+        await client.bind(*target, None, send_by=time.monotonic() + 60, timeout=60)
+
+
+async def main(kubeconfig, scheduler_name):
+    ours = f"spec.nodeName=,spec.schedulerName={scheduler_name}"
+    resource, pending = Resource("Pod", "", ("v1",), "pods", ours), PendingPods()
+    async with KubeClient(await load_credentials(find_context(Path(kubeconfig)))) as client:
+        watcher = Watcher(client, resource, pending, keep(metadata=keep("namespace name uid")))
+        writers = (keep_binding(client, pending) for _ in range(WIDTHS[Lane.BIND]))
+        await asyncio.gather(watcher.run(), *writers)
 
 
 if __name__ == "__main__":

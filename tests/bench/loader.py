@@ -10,6 +10,7 @@ import http.client
 import time
 import uuid
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from urllib.parse import urlencode
 
@@ -45,7 +46,10 @@ class Stamp:
 
 
 def stamp_all(plane, pods):
-    """The stored form of each pod. No scheduler may be running, as it would see the originals."""
+    """For each pod, a function that gives its stored form, with a new UID each time.
+
+    No scheduler may be running, as it would see the originals.
+    """
     stamps = {}
     for pod in pods:
         name, node = pod["metadata"]["name"], pod["spec"].get("nodeName", "")
@@ -53,7 +57,7 @@ def stamp_all(plane, pods):
         shape = shape.replace(node.encode(), b"#" * len(node)) if node else shape
         if shape not in stamps:
             stamps[shape] = Stamp(plane, pod)
-        yield stamps[shape].copy(name, node)
+        yield partial(stamps[shape].copy, name, node)
 
 
 def for_scheduler(name, entries):
@@ -82,6 +86,13 @@ def delete_named(plane, start):
         span = {"key": _encode(first), "range_end": _encode(first + b"\xff")}
         for found in _call(link, "range", keys_only=True, **span).get("kvs", []):
             _call(link, "deleterange", key=found["key"])
+
+
+def count_events(plane):
+    first = b"/registry/events/default/"
+    with _connected(plane) as link:
+        span = {"key": _encode(first), "range_end": _encode(first + b"\xff")}
+        return int(_call(link, "range", count_only=True, **span).get("count", 0))
 
 
 def _connected(plane):

@@ -10,6 +10,7 @@ from tests import builders as b
 from tests.bench import cluster
 from tests.bench.contenders import running, total
 from tests.bench.stage import staged
+from tests.live import scheduler
 from tests.live.extender import node_of
 
 PRIORITIES = (10, 100, 1000)
@@ -43,10 +44,7 @@ def full_cluster(node_count, pod_count, budget_count):
 def samples(run, name):
     if name == "stock":
         return run.scheduler.metrics()
-    lines = run.extender.http.get("/metrics").text.splitlines()
-    return {
-        line.rpartition(" ")[0]: float(line.rpartition(" ")[2]) for line in lines if line[0] != "#"
-    }
+    return scheduler.samples(run.extender.http.get("/metrics").text)
 
 
 def main():

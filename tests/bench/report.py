@@ -5,7 +5,12 @@ from statistics import fmean
 from rich.console import Console
 from rich.table import Table
 
-RATIOS = (("decide", "stock"), ("decide", "floor"), ("advise", "advise-floor"))
+RATE, RATE_WITH_EVENTS = "pods_per_second", "pods_and_events_per_second"
+RATIOS = {
+    "decide / stock": ("stock", RATE),
+    "to the last event": ("stock", RATE_WITH_EVENTS),
+    "decide / floor": ("floor", RATE),
+}
 
 
 def mean_of(figures):
@@ -16,30 +21,36 @@ def mean_of(figures):
 
 def show(title, turns):
     means = {name: mean_of(taken) for name, taken in turns.items()}
-    ratios = [pair for pair in RATIOS if turns.keys() >= set(pair)]
-    heads = [*turns, *map(" / ".join, ratios)]
-    table = Table(r"Pods/s \[range] (decision ms)", *heads, title=title)
+    ratios = {head: r for head, r in RATIOS.items() if turns.keys() >= {"decide", r[0]}}
+    table = Table(r"Pods/s \[range]", *turns, *ratios, title=title)
     for workload in max((mean["bursts"] for mean in means.values()), key=len):
         table.add_row(
             workload,
             *(_cell(taken, workload) for taken in turns.values()),
-            *(_ratio(*(means[name]["bursts"].get(workload) for name in pair)) for pair in ratios),
+            *(_ratio(means, workload, *ratio) for ratio in ratios.values()),
         )
     table.add_section()
     for label, key in (("MiB", "mib"), ("s to sync", "sync_seconds")):
         for process in ("scheduler", "extender"):
             figures = (f"{mean[f'{process}_{key}']:.1f}" for mean in means.values())
             table.add_row(f"{process}, {label}", *figures)
+    for key in ("pods", "false_failure_events", "false_conditions"):
+        table.add_row(key.replace("_", " "), *(str(_sum(taken, key)) for taken in turns.values()))
     Console(width=200).print(table)
 
 
 def _cell(taken, workload):
     if workload not in taken[0]["bursts"]:
         return ""
-    bursts = [turn["bursts"][workload] for turn in taken]
-    rates, decision = [burst["pods_per_second"] for burst in bursts], mean_of(bursts)["decision_ms"]
-    return f"{fmean(rates):.1f} [{min(rates):.0f}-{max(rates):.0f}] ({decision:.1f})"
+    rates = [turn["bursts"][workload][RATE] for turn in taken]
+    return f"{fmean(rates):.0f} [{min(rates):.0f}-{max(rates):.0f}]"
 
 
-def _ratio(ours, theirs):
-    return f"{ours['pods_per_second'] / theirs['pods_per_second']:.2f}" if ours and theirs else ""
+def _ratio(means, workload, rival, rate):
+    """The floor runs one workload, since all are the same to it."""
+    ours, theirs = means["decide"]["bursts"], means[rival]["bursts"]
+    return f"{ours[workload][rate] / theirs.get(workload, next(iter(theirs.values())))[rate]:.2f}"
+
+
+def _sum(taken, key):
+    return sum(burst[key] for turn in taken for burst in turn["bursts"].values())

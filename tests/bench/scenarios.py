@@ -11,11 +11,10 @@ EVERY = tuple(workloads(0))
 REPLICAS = ("plain", "service", "anti-affinity", "spread")
 # Each size's workloads and rounds.
 PLANS = {
-    HEADLINE: (EVERY, 3),
+    HEADLINE: (EVERY, 2),
     "5000/150000": (("plain", "spread"), 2),
-    "2000/16000": (REPLICAS, 2),
-    "500/5000": (REPLICAS, 2),
-    "5000/50000/no-affinity": (("plain",), 2),
+    "500/5000": (REPLICAS, 3),
+    "5000/50000/no-affinity": (("plain",), 3),
 }
 
 
@@ -50,4 +49,4 @@ def traced(folder, burst, rounds=None):
     for number, pod in enumerate(pods):
         pod["metadata"] |= {"name": f"burst-trace-{number:05}", "labels": {BURST_LABEL: "yes"}}
     chosen = {"trace": Workload("the trace's first pods", pods)}
-    return Scenario("Alibaba trace", "", alibaba.read_nodes(folder), [], 0, chosen, rounds or 2)
+    return Scenario("Alibaba trace", "", alibaba.read_nodes(folder), [], 0, chosen, rounds or 3)

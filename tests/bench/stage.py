@@ -21,10 +21,10 @@ from tests.bench.workloads import (
     requests_of,
 )
 from tests.live.control_plane import ControlPlane
+from tests.live.extender import refusal
 from tests.live.process import wait_for
 
 progress = Console(stderr=True, highlight=False)
-DECISION_SECONDS = "scheduler_scheduling_algorithm_duration_seconds"
 
 
 class Stage:
@@ -38,7 +38,7 @@ class Stage:
         counted = map(
             self._count, track(pods, "Pods", total=count, console=progress, transient=True)
         )
-        loader.store(plane, loader.stamp_all(plane, counted))
+        loader.store(plane, (copy() for copy in loader.stamp_all(plane, counted)))
         churner = cluster.replica_of("churn-00000000", 9, {"app": "churn"}, "0", "0")
         self.churner = loader.Stamp(plane, cluster.running(churner, self.names[0]))
         self._marker = loader.Stamp(plane, b.pod("burst-marker", labels={BURST_LABEL: "yes"}))
@@ -62,54 +62,66 @@ class Stage:
             link.getresponse().read()
         wait_until_idle(self.plane.apiserver, self.plane.etcd, *processes)
 
-    def burst(self, workload, run, seconds, *, check):
+    def burst(self, workload, run, seconds):
         """Time one burst, from its creation to its last bind or to the end of `seconds`."""
-        plane, stored = self.plane, self._stored[workload.title]
-        pods, stuck = (loader.for_scheduler(run.scheduler_name, entries) for entries in stored)
+        plane = self.plane
+        pods, stuck = (
+            loader.for_scheduler(run.scheduler_name, [copy() for copy in copies])
+            for copies in self._stored[workload.title]
+        )
         self._catch_up(run)
-        limit = seconds
         if stuck:
-            # Each is retried once, ahead of the burst. A short cut-off would time little else.
-            limit *= 4
+            seconds *= 4  # Stock retries each once, first. A short cut-off would time little else.
             loader.store(plane, stuck, at_once=1)
-            waiting = ("scheduler_pending_pods", "unschedulable")
-            wait_for(
-                lambda: total(run.scheduler.metrics(), *waiting) >= len(stuck), 120, interval=1
-            )
+            wait_for(lambda: _queued(run, "unschedulable") >= len(stuck), 120, interval=1)
         self.rest(run.scheduler, run.extender)
+        plane.etcd.delete_prefix("/registry/events/")
         processes = {"scheduler": run.scheduler, "extender": run.extender, "api": plane.apiserver}
         cpu = {name: cpu_seconds(process.pid) for name, process in processes.items() if process}
-        before = run.scheduler.metrics()
         with self.churn() if workload.churn else nullcontext():
             since, started = plane.etcd.revision(), time.monotonic()
-            bindings = loader.bindings(plane, BURST_LABEL, since, started + limit)
+            bindings = loader.bindings(plane, BURST_LABEL, since, started + seconds)
             # Beside the watch, so that the clock does not wait for the last pod to be stored.
             writer = threading.Thread(target=loader.store, args=(plane, pods))
             writer.start()
-            seen = list(itertools.islice(bindings, len(pods)))
+            times, bound = zip(*itertools.islice(bindings, len(pods)), strict=True)
             writer.join()
+            announced_at = times[-1]
+            if run.scheduler and len(bound) == len(pods):
+                wait_for(lambda: loader.count_events(plane) >= len(pods), interval=0.05)
+                announced_at = time.monotonic()
         cpu = {name: cpu_seconds(processes[name].pid) - was for name, was in cpu.items()}
-        after = run.scheduler.metrics()
+        false_reports = self._false_reports(is_finished=len(bound) == len(pods))
         for start in ("burst-", "stuck-"):
             loader.delete_named(plane, start)
-        # Pods left in the scheduler's queue would slow the next burst.
-        wait_for(lambda: not total(run.scheduler.metrics(), "scheduler_pending_pods"), interval=0.3)
-        times, bound = zip(*seen, strict=True)
-        # Binds land a little out of order, so a burst that is cut short can look skewed by one.
-        settled = bound if len(bound) == len(pods) else sorted(bound, key=_name)[: _unbroken(bound)]
-        if check and (broken := list(broken_constraints(self.nodes, self.used, settled))):
-            raise AssertionError(f"{workload.title}: {broken[:5]}")
-        decided = {
-            s: after[f"{DECISION_SECONDS}_{s}"] - before.get(f"{DECISION_SECONDS}_{s}", 0)
-            for s in ("sum", "count")
-        }
+        if run.scheduler:
+            # Pods left in the scheduler's queue would slow the next burst.
+            wait_for(lambda: not _queued(run), interval=0.3)
+            self._check(workload, bound, is_finished=len(bound) == len(pods))
         return {
             "pods": len(bound),
             "first_bind_seconds": times[0] - started,
             "pods_per_second": len(bound) / (times[-1] - started),
-            "decision_ms": 1000 * decided["sum"] / decided["count"],
+            "pods_and_events_per_second": len(bound) / (announced_at - started),
             "cpu_ms_per_pod": {name: 1000 * spent / len(bound) for name, spent in cpu.items()},
+            **false_reports,
         }
+
+    def _check(self, workload, bound, *, is_finished):
+        # Binds land a little out of order, so a burst that is cut short can look skewed by one.
+        settled = bound if is_finished else sorted(bound, key=_name)[: _unbroken(bound)]
+        if settled and (broken := list(broken_constraints(self.nodes, self.used, settled))):
+            raise AssertionError(f"{workload.title}: {broken[:5]}")
+
+    def _false_reports(self, *, is_finished):
+        """Every pod of a burst fits, so whatever says that one did not is false."""
+        failures = self.plane.list("Event", "default", fieldSelector="reason=FailedScheduling")
+        names = {event["involvedObject"]["name"] for event in failures}
+        names = {name for name in names if name.startswith("burst-")}
+        time.sleep(1.5 if names and is_finished else 0)  # For the extender to repair them.
+        pods = (self.plane.get("Pod", name) for name in names)
+        marked = [pod for pod in pods if pod["spec"].get("nodeName") and refusal(pod)]
+        return {"false_failure_events": len(names), "false_conditions": len(marked)}
 
     def _catch_up(self, run):
         """A scheduler that binds a new pod has seen every event from while it was paused."""
@@ -146,6 +158,10 @@ class Stage:
 
     def churn_pod(self, number):
         return self.churner.copy(f"churn-{number:08}", self.names[number * 7919 % len(self.names)])
+
+
+def _queued(run, *words):
+    return total(run.scheduler.metrics(), "scheduler_pending_pods", *words)
 
 
 def _name(pod):

@@ -1,4 +1,4 @@
-"""Pods per second behind a real kube-scheduler: stock, a do-nothing extender, and ours.
+"""Pods per second on a real control plane: stock kube-scheduler, a bare loop of Bindings, and ours.
 
 Run it alone on the machine. See docs/performance.md for the method.
 """
@@ -19,34 +19,23 @@ from tests.bench.stage import progress, staged
 from tests.bench.workloads import workloads
 
 # The scheduler's own pass is nine tenths of advise mode's time, so more would show nothing new.
-ADVISED = ("plain", "spread")
-# Those that are compared side by side. Three schedulers of a larger cluster outgrow 24 GiB.
-GROUPS = (("stock", "decide", "floor"), ("advise", "advise-floor"))
-SMALLER_GROUPS = (("stock", "decide"), ("floor",), ("advise", "advise-floor"))
-MOST_PODS_FOR_THREE = 100_000
+ADVISED, MOST_NODES_ADVISED = ("plain", "spread"), 500
 
 
-def measure(stage, scenario, contenders, seconds):
+def measure(stage, scenario, contenders, seconds, serve_options):
     for workload in scenario.workloads.values():
         stage.prepare(workload)
-    turns = {}
-    for group in GROUPS if scenario.pod_count <= MOST_PODS_FOR_THREE else SMALLER_GROUPS:
-        names = [
-            name
-            for name in group
-            if name in contenders and any(takes_part(name, key) for key in scenario.workloads)
-        ]
-        turns |= compare(stage, scenario, names, seconds) if names else {}
-    return {name: turns[name] for name in contenders if name in turns}
+    names = [n for n in contenders if any(takes_part(n, scenario, w) for w in scenario.workloads)]
+    return compare(stage, scenario, names, seconds, serve_options)
 
 
-def takes_part(contender, workload):
-    if contender.startswith("advise"):
-        return workload in ADVISED
-    return (contender, workload) != ("floor", "stuck")  # It would bind the stuck pods too.
+def takes_part(contender, scenario, workload):
+    if contender == "advise":
+        return workload in ADVISED and len(scenario.nodes) <= MOST_NODES_ADVISED
+    return contender != "floor" or workload == next(iter(scenario.workloads))
 
 
-def compare(stage, scenario, names, seconds):
+def compare(stage, scenario, names, seconds, serve_options):
     """Each contender's figures for each round.
 
     A machine's slow spells last minutes. So that one cannot fall on a single contender, all are
@@ -57,16 +46,17 @@ def compare(stage, scenario, names, seconds):
         for name in names:
             stage.rest()
             scheduler_name = name.ljust(len(DEFAULT_SCHEDULER), "x")
-            runs[name] = stack.enter_context(running(stage.plane, name, scheduler_name))
+            contender = running(stage.plane, name, scheduler_name, serve_options)
+            runs[name] = stack.enter_context(contender)
             runs[name].send(signal.SIGSTOP)
         order = deque(names)
         for number in range(1, scenario.rounds + 1):
             progress.print(f"{scenario.title}: round {number} of {scenario.rounds}")
             bursts = {name: {} for name in names}
             for key, workload in scenario.workloads.items():
-                for name in (name for name in order if takes_part(name, key)):
+                for name in (name for name in order if takes_part(name, scenario, key)):
                     with runs[name].resumed():
-                        burst = stage.burst(workload, runs[name], seconds, check=name != "floor")
+                        burst = stage.burst(workload, runs[name], seconds)
                     bursts[name][workload.title] = burst
                     progress.print(f"  {name}, {workload.title}: {burst['pods_per_second']:.1f}/s")
             for name, run in runs.items():
@@ -79,7 +69,7 @@ def footprint(run):
     return {
         "scheduler_sync_seconds": run.scheduler_sync_seconds,
         "extender_sync_seconds": run.extender_sync_seconds,
-        "scheduler_mib": resident_mebibytes(run.scheduler.pid),
+        "scheduler_mib": resident_mebibytes(run.scheduler.pid) if run.scheduler else 0,
         "extender_mib": resident_mebibytes(run.extender.pid) if run.extender else 0,
     }
 
@@ -102,15 +92,16 @@ def main(argv=None):
     parser.add_argument("--burst", type=int, default=1000, help="pods in a burst")
     parser.add_argument("--seconds", type=int, default=6, help="a burst is cut off after this")
     parser.add_argument("--rounds", type=int, help="turns of each contender; default: by size")
+    parser.add_argument("--plugin", action="append", default=[], help="rules for the extender")
     parser.add_argument("--json", type=Path, help="write every turn's figures here")
     parser.add_argument("--chart", type=Path, help=f"draw {HEADLINE}'s figures here, as SVG")
     arguments = parser.parse_args(argv)
     if arguments.chart and HEADLINE not in arguments.sizes:
         parser.error(f"--chart needs the size {HEADLINE}")
-    everything = {}
+    everything, options = {}, [f"--plugin={plugin}" for plugin in arguments.plugin]
     for scenario in list(scenarios(arguments)):  # A wrong folder should not fail an hour in.
         with staged(scenario.nodes, scenario.pods, scenario.pod_count) as stage:
-            turns = measure(stage, scenario, arguments.contenders, arguments.seconds)
+            turns = measure(stage, scenario, arguments.contenders, arguments.seconds, options)
         everything[scenario.title] = turns
         report.show(scenario.title, turns)
         if arguments.json:
