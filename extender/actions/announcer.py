@@ -85,12 +85,16 @@ class Announcer:
         while self._events and self._is_due(next(iter(self._events.values()))):
             _, event = self._events.popitem(last=False)
             try:
-                await context.writer.write(
-                    Lane.EVENT, partial(context.backend.announce, *event[1:])
-                )
+                await context.writer.write(Lane.EVENT, partial(self._send, event))
             except KubeError as error:
                 context.metrics.dropped_events.inc()
                 log.warning("cannot record an event", pod=event.pod.full_name, error=str(error))
+
+    async def _send(self, event: _Event) -> None:
+        age = self._context.clock() - event.made
+        await self._context.backend.announce(
+            event.pod, event.reason, event.message, event.related, age
+        )
 
     def _is_due(self, event: _Event) -> bool:
         is_binding = self._context.writer.queued[Lane.BIND]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 
 from extender.engine.decision import Placement
@@ -51,23 +51,25 @@ class ApiBackend:
             "status": "True",
             "reason": PREEMPTION_REASON,
             "message": f"{scheduler}: preempting to accommodate a higher priority pod",
-            "lastTransitionTime": _now("seconds"),
+            "lastTransitionTime": _timestamp("seconds"),
         }
         await self._patch(victim, {}, {"conditions": [condition]})
         with _unless_gone():
             await self._client.delete_pod(victim.namespace, victim.name, victim.uid)
 
     async def wake(self, pod: Pod) -> None:
-        await self._patch(pod, {WAKE_ANNOTATION: _now("milliseconds")}, {})
+        await self._patch(pod, {WAKE_ANNOTATION: _timestamp("milliseconds")}, {})
 
     async def mark_scheduled(self, pod: Pod) -> None:
         condition = {"type": "PodScheduled", "status": "True", "reason": None, "message": None}
         await self._patch(pod, {}, {"conditions": [condition]})
 
-    async def announce(self, pod: Pod, reason: str, message: str, related: Pod | None) -> None:
+    async def announce(
+        self, pod: Pod, reason: str, message: str, related: Pod | None, age: float
+    ) -> None:
         # The name is the same at each try, so a lost reply cannot make a second event.
         suffix = sha256(f"{pod.uid} {reason}".encode()).hexdigest()[:16]
-        scheduler, now = (related or pod).spec.scheduler_name, _now("seconds")
+        scheduler, then = (related or pod).spec.scheduler_name, _timestamp("seconds", age)
         event = {
             "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{suffix}"},
             "involvedObject": _reference(pod),
@@ -78,8 +80,8 @@ class ApiBackend:
             "message": message,
             "source": {"component": scheduler},
             "reportingComponent": scheduler,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
+            "firstTimestamp": then,
+            "lastTimestamp": then,
             "count": 1,
         }
         try:
@@ -106,8 +108,9 @@ def _unless_gone() -> Iterator[None]:
             raise
 
 
-def _now(precision: str) -> str:
-    return datetime.now(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+def _timestamp(precision: str, seconds_ago: float = 0) -> str:
+    moment = datetime.now(UTC) - timedelta(seconds=seconds_ago)
+    return moment.isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 def _reference(pod: Pod) -> Json:

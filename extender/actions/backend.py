@@ -30,5 +30,7 @@ class Backend(Protocol):
     async def mark_scheduled(self, pod: Pod) -> None:
         """Set a bound pod's PodScheduled condition to true."""
 
-    async def announce(self, pod: Pod, reason: str, message: str, related: Pod | None) -> None:
-        """Record an event, of which a pod has at most one for each reason."""
+    async def announce(
+        self, pod: Pod, reason: str, message: str, related: Pod | None, age: float
+    ) -> None:
+        """Record what happened `age` seconds ago. A pod has at most one event for each reason."""

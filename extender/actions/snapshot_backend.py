@@ -31,5 +31,7 @@ class SnapshotBackend:
     async def mark_scheduled(self, pod: Pod) -> None:
         """Nobody reads conditions here."""
 
-    async def announce(self, pod: Pod, reason: str, message: str, related: Pod | None) -> None:
+    async def announce(
+        self, pod: Pod, reason: str, message: str, related: Pod | None, age: float
+    ) -> None:
         """Nobody reads events here."""

@@ -128,8 +128,9 @@ def test_a_gang_preempts_as_one_plan_and_is_evicted_whole(plane):
 
         plane.create(worker("urgent", gpus=4, priority=100))
         node_of(plane, "urgent")
-        waits(plane, "train", 6, "has no room for 6 members")
-        assert metric(extender, "extender_evictions_total") == 6 + 6 + (2 - batch_pods())
+        wait_for(lambda: not nodes_of(plane, "train"))
+        evictions = 6 + 6 + (2 - batch_pods())
+        wait_for(lambda: metric(extender, "extender_evictions_total") == evictions)
 
 
 @pytest.mark.parametrize(

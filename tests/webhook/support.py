@@ -43,7 +43,7 @@ class LaggingBackend(SnapshotBackend):
     async def mark_scheduled(self, pod):
         await self._write("repair", pod.name)
 
-    async def announce(self, pod, reason, message, related):
+    async def announce(self, pod, reason, message, related, age):
         await self._write("event", pod.name, reason)
 
 

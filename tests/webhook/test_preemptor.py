@@ -101,6 +101,7 @@ async def test_nothing_is_evicted_for_policy_never_or_while_a_node_is_unknown():
 async def test_a_victim_that_is_only_reserved_is_not_bound_afterwards():
     rig = Rig(b.node("a"), b.node("b"), URGENT)
     low = b.pod("low", cpu=4)
+    await asyncio.sleep(10)  # Until the node that is never offered is no longer new.
     await rig.filter(low, names=["a"])
     await rig.filter(URGENT, names=["a"])
     with pytest.raises(Failure, match="being preempted"):
@@ -274,3 +275,23 @@ async def test_evictions_wait_as_the_server_asks_and_do_not_hold_up_binds():
     first, second, *_ = [at for at, *what in rig.backend.tries if what == ["evict", "low0"]]
     assert second - first >= 7
     assert len(rig.written("evict")) == 99
+
+
+@in_virtual_time
+async def test_nobody_is_evicted_while_a_node_that_the_scheduler_has_not_seen_has_room():
+    rig = full_cluster(b.node("new"))
+    await rig.filter(URGENT, names=["a", "b"])
+    assert rig.written("evict") == []
+
+    await asyncio.sleep(10)  # By now the scheduler has reasons of its own to leave it out.
+    await rig.filter(URGENT, names=["a", "b"])
+    assert rig.written("evict") == [("low",)]
+
+
+@in_virtual_time
+async def test_a_call_about_a_deleted_pod_holds_nothing():
+    rig = full_cluster(b.node("free"))
+    rig.ledger.remove_pod("default/urgent")
+    with pytest.raises(Failure, match="has been deleted"):
+        await rig.filter(nominated_to("a"))
+    assert (rig.held(), rig.nominees()) == ({}, {})
