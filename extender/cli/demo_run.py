@@ -2,19 +2,22 @@
 
 from collections import Counter
 from importlib.resources import as_file, files
+from inspect import getsource
+from pathlib import Path
+from textwrap import indent
 
 import httpx
 import orjson
+import typer
 from rich.console import Console
 from rich.table import Table
 
 from extender.actions.snapshot_backend import SnapshotBackend
+from extender.cli import demo_rules
+from extender.cli.explain_text import explanation_lines
 from extender.cli.logs import configure_logs
+from extender.cli.options import DEFAULT_PROVIDER, chosen_policy
 from extender.documents.reading import read_objects
-from extender.engine.policy import build_policy
-from extender.engine.registry import Registry
-from extender.engine.spec import PolicySpec
-from extender.engine.verdict import unschedulable_message
 from extender.feed.feed import Feed
 from extender.feed.snapshot import load_objects
 from extender.ledger.ledger import Ledger
@@ -22,6 +25,9 @@ from extender.model.fields import Json
 from extender.web.app import create_app
 from extender.web.server import listen, serving, url_of
 from extender.webhook.scheduler import Scheduler
+from extender.whatif.explanation import explain
+
+EXPLAINED = "report"
 
 
 async def run_demo() -> None:
@@ -30,31 +36,30 @@ async def run_demo() -> None:
         objects = list(read_objects(path))
     ledger = Ledger()
     load_objects(ledger, objects)
-    policy = build_policy(PolicySpec(), Registry())
+    policy = chosen_policy(None, [Path(demo_rules.__file__)], DEFAULT_PROVIDER)
     scheduler = Scheduler(ledger, policy, Feed(), SnapshotBackend(ledger))
     names = ledger.cluster.nodes.names(ledger.cluster.nodes.present)
     pods = [o.data for o in objects if o.data["kind"] == "Pod" and "nodeName" not in o.data["spec"]]
 
     console = Console(highlight=False, markup=False)
-    table = Table("Pod", "Asks for", "Placed on", box=None, pad_edge=False)
-    refusals = []
+    console.print(f"A sample cluster of {len(names)} nodes and 4 GPUs, with one rule of its own:\n")
+    console.print(indent(getsource(demo_rules.seats), "    "), soft_wrap=True)
+    console.print("Calling filter, then bind, for each pending pod, as kube-scheduler would:\n")
+    table = Table("Pod", "Asks for", "Outcome", box=None, pad_edge=False)
     with listen("127.0.0.1", 0) as listener:
-        url = f"{url_of(listener)}/decide"
-        console.print(f"Serving a sample cluster of {len(names)} nodes at {url}")
-        console.print("Calling filter, then bind, for each pending pod, as kube-scheduler would.\n")
         async with (
             serving(create_app(scheduler), listener),
-            httpx.AsyncClient(base_url=url, trust_env=False) as client,
+            httpx.AsyncClient(base_url=f"{url_of(listener)}/decide", trust_env=False) as client,
         ):
             for pod in pods:
                 node, reasons = await _schedule(client, pod, names)
                 name, wish = pod["metadata"]["name"], pod["metadata"]["annotations"]["asks-for"]
-                table.add_row(name, wish, node or "(pending)", style=None if node else "yellow")
-                if not node:
-                    refusals.append(
-                        f"\n{name} stays pending:\n{unschedulable_message(len(names), reasons)}"
-                    )
-    console.print(table, *refusals, sep="\n")
+                outcome = node or f"Pending: {reasons.most_common(1)[0][0]}"
+                table.add_row(name, wish, outcome, style=None if node else "yellow")
+    console.print(table, f"\n$ extender explain {EXPLAINED}", sep="\n")
+    stuck = next(pod for pod in ledger.pending.values() if pod.name == EXPLAINED)
+    for line in explanation_lines(explain(ledger.cluster, policy, stuck)):
+        typer.echo(line)
 
 
 async def _schedule(

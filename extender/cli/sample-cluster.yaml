@@ -46,7 +46,7 @@ items:
   spec:
     taints: [{key: nvidia.com/gpu, effect: NoSchedule}]
   status:
-    allocatable: {cpu: "16", memory: 64Gi, pods: "110", nvidia.com/gpu: "2"}
+    allocatable: {cpu: "16", memory: 64Gi, pods: "110", nvidia.com/gpu: "4"}
 - kind: Pod
   apiVersion: v1
   metadata:
@@ -58,31 +58,9 @@ items:
 - kind: Pod
   apiVersion: v1
   metadata:
-    name: database
-    labels: {app: database}
-    annotations: {asks-for: "2 CPU, a node with disk=ssd"}
-  spec:
-    nodeSelector: {disk: ssd}
-    containers:
-    - {name: main, image: app, resources: {requests: {cpu: "2", memory: 8Gi}}}
-- kind: Pod
-  apiVersion: v1
-  metadata:
-    name: cache
-    annotations: {asks-for: "the database's node"}
-  spec:
-    affinity:
-      podAffinity:
-        requiredDuringSchedulingIgnoredDuringExecution:
-        - {labelSelector: {matchLabels: {app: database}}, topologyKey: kubernetes.io/hostname}
-    containers:
-    - {name: main, image: app, resources: {requests: {cpu: 500m, memory: 4Gi}}}
-- kind: Pod
-  apiVersion: v1
-  metadata:
     name: web-1
     labels: {app: web}
-    annotations: {asks-for: "1 CPU, spread over zones"}
+    annotations: {asks-for: "zone spread"}
   spec: &web
     topologySpreadConstraints:
     - labelSelector: {matchLabels: {app: web}}
@@ -96,24 +74,76 @@ items:
   metadata:
     name: web-2
     labels: {app: web}
-    annotations: {asks-for: "1 CPU, spread over zones"}
+    annotations: {asks-for: "zone spread"}
   spec: *web
 - kind: Pod
   apiVersion: v1
   metadata:
     name: web-3
     labels: {app: web}
-    annotations: {asks-for: "1 CPU, spread over zones"}
+    annotations: {asks-for: "zone spread"}
   spec: *web
 - kind: Pod
   apiVersion: v1
   metadata:
-    name: trainer
-    annotations: {asks-for: "1 GPU, tolerates its taint"}
-  spec:
+    name: solver-1
+    labels: {licence: solver}
+    annotations: {asks-for: "a licence seat"}
+  spec: &solver
+    containers:
+    - {name: main, image: app, resources: {requests: {cpu: "1", memory: 1Gi}}}
+- kind: Pod
+  apiVersion: v1
+  metadata:
+    name: solver-2
+    labels: {licence: solver}
+    annotations: {asks-for: "a licence seat"}
+  spec: *solver
+- kind: Pod
+  apiVersion: v1
+  metadata:
+    name: solver-3
+    labels: {licence: solver}
+    annotations: {asks-for: "a licence seat"}
+  spec: *solver
+- kind: Pod
+  apiVersion: v1
+  metadata:
+    name: train-1
+    labels: {scheduling.x-k8s.io/pod-group: train}
+    annotations: {asks-for: "a GPU, gang of 3", kube-extender.io/min-members: "3"}
+  spec: &worker
     tolerations: [{key: nvidia.com/gpu, operator: Exists}]
     containers:
-    - {name: main, image: app, resources: {requests: {cpu: "4", nvidia.com/gpu: "1"}}}
+    - {name: main, image: app, resources: {requests: {cpu: "2", nvidia.com/gpu: "1"}}}
+- kind: Pod
+  apiVersion: v1
+  metadata:
+    name: train-2
+    labels: {scheduling.x-k8s.io/pod-group: train}
+    annotations: {asks-for: "a GPU, gang of 3", kube-extender.io/min-members: "3"}
+  spec: *worker
+- kind: Pod
+  apiVersion: v1
+  metadata:
+    name: train-3
+    labels: {scheduling.x-k8s.io/pod-group: train}
+    annotations: {asks-for: "a GPU, gang of 3", kube-extender.io/min-members: "3"}
+  spec: *worker
+- kind: Pod
+  apiVersion: v1
+  metadata:
+    name: tune-1
+    labels: {scheduling.x-k8s.io/pod-group: tune}
+    annotations: {asks-for: "a GPU, gang of 2", kube-extender.io/min-members: "2"}
+  spec: *worker
+- kind: Pod
+  apiVersion: v1
+  metadata:
+    name: tune-2
+    labels: {scheduling.x-k8s.io/pod-group: tune}
+    annotations: {asks-for: "a GPU, gang of 2", kube-extender.io/min-members: "2"}
+  spec: *worker
 - kind: Pod
   apiVersion: v1
   metadata:

@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -38,13 +39,16 @@ def server(snapshot):
         yield extender
 
 
-def test_the_demo_places_pods_and_says_why_one_stays_pending():
+def test_the_demo_shows_a_rule_that_spans_nodes_a_gang_and_an_explanation():
     done = run("demo", COLUMNS="200")
-    placed = {line.split()[0]: line.split()[-1] for line in done.stdout.splitlines() if line}
+    rows = (re.split(" {2,}", line.strip()) for line in done.stdout.splitlines())
+    outcome = {row[0]: row[-1] for row in rows}
     assert (done.returncode, done.stderr) == (0, "")
-    assert placed["database"] == placed["cache"] == "east-2"
-    assert {placed[f"web-{n}"].partition("-")[0] for n in (1, 2, 3)} == {"east", "north", "west"}
-    assert "untolerated taint(s), 1 node(s) were unschedulable, 4 Insufficient cpu." in done.stdout
+    assert {outcome[f"web-{n}"].partition("-")[0] for n in (1, 2, 3)} == {"east", "north", "west"}
+    assert outcome["solver-3"] == "Pending: no licence seat was free"
+    assert {outcome[f"train-{n}"] for n in (1, 2, 3)} == {"west-gpu"}
+    assert outcome["tune-1"] == 'Pending: gang "tune" has no room for 2 members'
+    assert "uncordon west-2" in done.stdout
 
 
 def test_scheduler_config_prints_what_it_is_asked_for():
