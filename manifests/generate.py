@@ -25,7 +25,11 @@ HEADER = "# Written by `make manifests`. Do not edit.\n"
 CHART_RELEASES = range(29, 38)
 KUSTOMIZE_VERSION = "v1.34.3"
 
-MODES = {"advise": ["--mode=advise"], "decide": ["--mode=decide"]}
+MODES = {
+    "advise": ["--mode=advise"],
+    "decide": ["--mode=decide", "--no-place-ahead"],
+    "ahead": ["--mode=decide"],
+}
 METRICS_RIGHTS = [
     {"apiGroups": ["metrics.k8s.io"], "resources": ["nodes", "pods"], "verbs": ["get", "list"]}
 ]

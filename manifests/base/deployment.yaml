@@ -50,6 +50,8 @@ spec:
         - --port=8888 # on loopback, for the scheduler alone
         - --metrics-host=$(POD_IP)
         - --metrics-port=8889
+        - --policy=/etc/kube-scheduler/config.yaml # the scheduler's own file
+        - --scheduler-name=kube-extender
         env:
         - name: POD_IP
           valueFrom:
@@ -79,6 +81,8 @@ spec:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
+        volumeMounts:
+        - {name: scheduler-config, mountPath: /etc/kube-scheduler, readOnly: true}
       containers:
       - name: kube-scheduler
         image: registry.k8s.io/kube-scheduler:v1.34.3

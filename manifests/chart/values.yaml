@@ -9,6 +9,8 @@ imagePullSecrets: []
 
 # decide: the extender picks the node and preempts. advise: it adds to kube-scheduler's rules.
 mode: decide
+# In decide mode, a call about one pod also places the other pending pods, which speeds up a burst.
+placeAhead: true
 
 # Your rules: --set-file rules=FILE.py, or for several files, --set-file rules.NAME=FILE.py for each.
 rules:

@@ -24,6 +24,7 @@ spec:
     args:
     - serve
     - --kubeconfig=/etc/kubernetes/scheduler.conf # A static pod has no service account.
+    - --policy=/etc/kubernetes/extender/config.yaml # the scheduler's own file
     - --tls-cert-file=/etc/kube-extender/tls/tls.crt
     - --tls-key-file=/etc/kube-extender/tls/tls.key
     - --tls-client-ca-file=/etc/kube-extender/tls/ca.crt

@@ -52,6 +52,7 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
 localAPIEndpoint: {{advertiseAddress: {API_ADDRESS}, bindPort: 443}}
 nodeRegistration: {{criSocket: "unix:///run/containerd/containerd.sock"}}
+patches: {{directory: /etc/kubernetes/patches}}
 ---
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
@@ -114,6 +115,7 @@ class Cluster:
 
     def _start_control_plane(self):
         self.sandbox.write("kubeadm.yaml", KUBEADM)
+        self.sandbox.run("mkdir", "-p", "/etc/kubernetes/patches")
         for phase in ("certs all", "kubeconfig all", "control-plane scheduler"):
             self.kubeadm(*phase.split())
         self.sandbox.start("etcd", "--data-dir=/var/lib/etcd")
@@ -127,6 +129,8 @@ class Cluster:
             "kubelet", "--config=kubelet.json", credentials, f"--node-ip={NODE_ADDRESS}"
         )
         self._wait_until_it_works("kubectl", "wait", "--for=condition=Ready", "node/node")
+        scheduler = ("--namespace=kube-system", "pod/kube-scheduler-node")
+        self._wait_until_it_works("kubectl", "wait", "--for=condition=Ready", *scheduler)
 
     def _wait_until_it_works(self, *command):
         try:
@@ -164,7 +168,7 @@ class Cluster:
         script = """
             kubectl get pods -A -o wide
             kubectl get events -A --field-selector type=Warning | tail -n 20
-            tail -n 15 logs/kubelet logs/containerd /var/log/pods/*kube-*/*/*.log | cut -c -400
+            tail -n 8 logs/kubelet logs/containerd /var/log/pods/*kube-*/*/*.log | cut -c -400
         """
         done = self.sandbox.attempt("sh", "-c", script)
         return done.stdout + done.stderr

@@ -40,10 +40,9 @@ def fetch_ingredients(folder):
 
     (folder / "parts").mkdir()
     shutil.copy("/bin/busybox", folder / "parts")
-    # Unlike the official one, conda-forge's kube-scheduler may need the C library.
-    scheduler = binary("1.34", "kube-scheduler")
-    linked = subprocess.run(["ldd", scheduler], capture_output=True, text=True).stdout.split()
-    copies = {"usr/local/bin/kube-scheduler": scheduler}
+    # Unlike the official one, conda-forge's kube-scheduler needs the loader, as any shell does.
+    linked = subprocess.check_output(["ldd", "/bin/sh"], text=True).split()
+    copies = {"usr/local/bin/kube-scheduler": binary("1.34", "kube-scheduler")}
     copies |= {path[1:]: path for path in linked if path.startswith("/lib")}
     for name, source in copies.items():
         (folder / "parts/scheduler" / name).parent.mkdir(parents=True, exist_ok=True)

@@ -158,6 +158,17 @@ def test_a_preemptor_starts_once_its_victim_has_really_ended(cluster):
     assert not any("deletionTimestamp" in each["metadata"] for each in left)
 
 
+def test_a_changed_rule_is_reloaded_from_its_config_map(cluster):
+    before = restarts(cluster)
+    cluster.create(pod("red", labels={"team": "red"}))
+    eventually(lambda: "quarantine" in refusal(cluster.get("pod", "red")), "our rule's refusal")
+    helm_upgrade(cluster, quarantined="green")
+    changed = time.monotonic()
+    eventually(lambda: cluster.get("pod", "red")["spec"].get("nodeName"), "the new rule")
+    print(f"placed {time.monotonic() - changed:.0f} s after the ConfigMap changed")
+    assert restarts(cluster) == before
+
+
 def test_the_standby_takes_over_from_a_killed_leader(cluster):
     killed = leader(cluster)
     for container in containers(killed):
@@ -213,11 +224,11 @@ def test_the_kubeadm_recipe_schedules_and_lets_no_other_process_call(cluster):
     config = printed_config("https://127.0.0.1:8888", "--mode=decide", credentials)
     sandbox.write("/etc/kubernetes/extender/config.yaml", orjson.dumps(config).decode())
     sandbox.write("/etc/kubernetes/extender/rules.py", RULES.format(team="red"))
-    patch = (images.ROOT / "manifests/kubeadm/kube-scheduler.yaml").read_text()
+    patch = (sandbox.folder / "project/manifests/kubeadm/kube-scheduler.yaml").read_text()
     patch = patch.replace(f"{NAME}:{VERSION}", f"{images.EXTENDER}:{VERSION}")
     patch = patch.replace("# - --plugin", "- --plugin")
     sandbox.write("/etc/kubernetes/patches/kube-scheduler.yaml", patch)
-    cluster.kubeadm("control-plane", "scheduler", "--patches=/etc/kubernetes/patches")
+    cluster.kubeadm("control-plane", "scheduler")
 
     def is_patched_and_ready():
         found = cluster.get("pods", "-n", "kube-system")

@@ -112,6 +112,11 @@ class Replica:
         self.scheduler_name = config["profiles"][0]["schedulerName"]
         config.setdefault("clientConnection", {})["kubeconfig"] = str(self._scheduler_kubeconfig)
         self._config_file.write_bytes(orjson.dumps(config))
+        extender = self.containers["extender"]
+        named = f"--scheduler-name={self.scheduler_name}"
+        extender["args"] = [re.sub(r"^--scheduler-name=.*", named, a) for a in extender["args"]]
+        if config["apiVersion"].endswith("v1beta2"):  # The extender cannot read its plugins.
+            extender["args"] = [a for a in extender["args"] if not a.startswith("--policy=")]
 
     def extender_arguments(self):
         """Those after `serve`."""

@@ -47,7 +47,7 @@ def test_the_generated_files_are_current():
 @pytest.mark.parametrize("overlay", OVERLAY_VALUES)
 def test_an_overlay_is_what_the_chart_gives(overlay):
     def comparable(text):
-        text = re.sub(rf"({NAME}-scheduler|{NAME}-rules)-\w{{10}}", r"\1", text)
+        text = re.sub(rf"({NAME}-scheduler)-\w{{10}}", r"\1", text)
         found = {(o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(text)}
         found.pop(("Namespace", NAME), None)
         return {key: obj.get("data", obj) for key, obj in found.items()}

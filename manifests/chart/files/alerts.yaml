@@ -21,11 +21,26 @@ groups:
     annotations:
       summary: The extender has not heard about {{ $labels.kind }} objects lately.
   - alert: ExtenderRuleFailing
-    expr: rate(extender_rule_failures_total[5m]) > 0
-    for: 5m
+    # The scheduler may try a refused pod only every five minutes.
+    expr: increase(extender_rule_failures_total[10m]) > 0
+    for: 10m
     labels: {severity: critical}
     annotations:
-      summary: Rule {{ $labels.rule }} raises, and the pods that it fails on stay Pending.
+      summary: Rule {{ $labels.rule }} keeps raising or running too long.
+      description: If it is an enforced predicate, the pods that it fails on stay Pending.
+  - alert: ExtenderReloadFailed
+    expr: extender_reload_failed == 1
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: The changed rules could not be put in force, so the old ones still apply.
+      description: A restarted extender would not become ready. The log and the status page say why.
+  - alert: ExtenderOutsideDataFailing
+    expr: increase(extender_outside_data_failures_total[10m]) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Fetches of {{ $labels.name }} keep failing, so rules may be using old data.
   - alert: ExtenderBindsFailing
     expr: >
       sum by (instance) (rate(extender_requests_total{verb="bind", outcome="error"}[5m]))

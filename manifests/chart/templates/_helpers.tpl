@@ -54,7 +54,8 @@ subjects:
 {{- else }}
   {{- $release := include "kube-extender.schedulerRelease" . | int }}
   {{- $config := dict }}
-  {{- range get (.Files.Get "files/scheduler-configs.yaml" | fromYaml) .Values.mode }}
+  {{- $variant := and (eq .Values.mode "decide") .Values.placeAhead | ternary "ahead" .Values.mode }}
+  {{- range get (.Files.Get "files/scheduler-configs.yaml" | fromYaml) $variant }}
     {{- if or (not $config) (ge $release (int .since)) }}{{ $config = .config }}{{ end }}
   {{- end }}
   {{- $profile := first $config.profiles }}
@@ -68,19 +69,21 @@ subjects:
 {{- define "kube-extender.checkOwnConfig" -}}
 {{- $name := .Values.schedulerName }}
 {{- $config := fromYaml .Values.scheduler.config }}
-{{- $callsUs := false }}
+{{- $ourUrl := "" }}
 {{- range $config.extenders }}
-  {{- $callsUs = or $callsUs (hasPrefix "http://127.0.0.1:8888" (toString .urlPrefix)) }}
+  {{- if hasPrefix "http://127.0.0.1:8888" (toString .urlPrefix) }}{{ $ourUrl = .urlPrefix }}{{ end }}
 {{- end }}
 {{- $hasProfile := false }}
 {{- range $config.profiles }}{{ $hasProfile = or $hasProfile (eq (toString .schedulerName) $name) }}{{ end }}
-{{- $remedy := printf "give it the output of `extender scheduler-config --from FILE --mode %s --scheduler-name %s`" .Values.mode $name }}
+{{- $remedy := printf "give it the output of `extender scheduler-config --from FILE --mode %s --scheduler-name %s%s`" .Values.mode $name (.Values.placeAhead | ternary "" " --no-place-ahead") }}
 {{- if $config.Error }}
   {{- fail (printf "scheduler.config is not a configuration (%s): with --set-file, %s" $config.Error $remedy) }}
-{{- else if not $callsUs }}
+{{- else if not $ourUrl }}
   {{- fail (print "scheduler.config does not call the extender: " $remedy) }}
 {{- else if not $hasProfile }}
   {{- fail (printf "scheduler.config has no profile named %s: %s" $name $remedy) }}
+{{- else if and (contains "/ahead" $ourUrl) (or (not .Values.placeAhead) (eq .Values.mode "advise")) }}
+  {{- fail (print "scheduler.config places pods ahead, against the values mode and placeAhead: " $remedy) }}
 {{- else if dig "clientConnection" "kubeconfig" "" $config }}
   {{- fail "scheduler.config names a kubeconfig, which the pod does not have: remove clientConnection.kubeconfig" }}
 {{- else if not (dig "leaderElection" "leaderElect" true $config) }}

@@ -57,6 +57,11 @@ spec:
         - --port=8888 # on loopback, for the scheduler alone
         - --metrics-host=$(POD_IP)
         - --metrics-port=8889
+        - --policy=/etc/kube-scheduler/config.yaml # the scheduler's own file
+        {{- /* With several profiles, each pod gets the rules of its own. */}}
+        {{- if eq (len (include "kube-extender.schedulerConfig" . | fromYaml).profiles) 1 }}
+        - --scheduler-name={{ $name }}
+        {{- end }}
         {{- range $file, $_ := $ruleFiles }}
         - --plugin=/etc/kube-extender/rules/{{ $file }}
         {{- end }}
@@ -98,8 +103,9 @@ spec:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
-        {{- if $ruleFiles }}
         volumeMounts:
+        - {name: scheduler-config, mountPath: /etc/kube-scheduler, readOnly: true}
+        {{- if $ruleFiles }}
         - {name: rules, mountPath: /etc/kube-extender/rules, readOnly: true}
         {{- end }}
       containers:

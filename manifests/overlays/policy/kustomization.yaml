@@ -18,6 +18,8 @@ patches:
     - op: replace
       path: /spec/template/spec/containers/0/args/0
       value: --policy-config-file=/etc/kube-scheduler/policy.json
+    - {op: test, path: /spec/template/spec/initContainers/0/args/4, value: --policy=/etc/kube-scheduler/config.yaml}
+    - {op: replace, path: /spec/template/spec/initContainers/0/args/4, value: --policy=/etc/kube-scheduler/policy.json}
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --use-legacy-policy-config=true}
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --scheduler-name=kube-extender}
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --port=0}

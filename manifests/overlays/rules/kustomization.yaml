@@ -1,4 +1,4 @@
-# Your rules, from a ConfigMap. Its name holds a hash, so applying a change rolls the pods.
+# Your rules, from a ConfigMap. Its name is fixed: the extender reloads a change, and the pods stay.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -8,6 +8,7 @@ configMapGenerator:
 - name: kube-extender-rules
   namespace: kube-extender
   files: [rules.py]
+  options: {disableNameSuffixHash: true}
 patches:
 - target: {kind: Deployment, name: kube-extender}
   path: patch.yaml

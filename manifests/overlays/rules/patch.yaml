@@ -3,9 +3,9 @@
   path: /spec/template/spec/initContainers/0/args/-
   value: --plugin=/etc/kube-extender/rules/rules.py
 - op: add
-  path: /spec/template/spec/initContainers/0/volumeMounts
+  path: /spec/template/spec/initContainers/0/volumeMounts/-
   value:
-  - name: rules
+    name: rules
     mountPath: /etc/kube-extender/rules
     readOnly: true
 - op: add
