@@ -43,7 +43,7 @@ spec:
       # A sidecar: the scheduler starts once this has synced, and stops before this does.
       - name: extender
         restartPolicy: Always
-        image: kube-extender:0.1.0
+        image: kube-extender:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - serve

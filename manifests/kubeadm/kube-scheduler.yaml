@@ -4,7 +4,7 @@ spec:
   # The pod is on the host's network, where anyone on the node can reach its loopback. So the two
   # containers share a key, made for each pod and kept in memory, and trust only its holder.
   - name: make-certificate
-    image: kube-extender:0.1.0
+    image: kube-extender:0.2.0
     workingDir: /etc/kube-extender/tls
     command: [sh, -ec]
     args:
@@ -20,7 +20,7 @@ spec:
     - {name: tls, mountPath: /etc/kube-extender/tls}
   - name: extender
     restartPolicy: Always
-    image: kube-extender:0.1.0
+    image: kube-extender:0.2.0
     args:
     - serve
     - --kubeconfig=/etc/kubernetes/scheduler.conf # A static pod has no service account.
