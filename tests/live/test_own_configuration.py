@@ -1,12 +1,17 @@
 """Adding the extender to a scheduler's configuration leaves placement as it was."""
 
+import subprocess
 from collections import Counter
 from contextlib import contextmanager
 
 import orjson
 import pytest
 
+from extender.install.scheduler_config import scheduler_config
+from extender.policy.reading import read_scheduler_file
 from tests import builders as b
+from tests.live.binaries import binary
+from tests.live.differential.random_config import random_config
 from tests.live.extender import Extender, node_of, printed_config
 from tests.live.process import free_port
 from tests.live.test_doctor import doctor
@@ -94,3 +99,17 @@ def test_doctor_reports_an_extender_that_was_not_given_the_file(plane, tmp_path)
         assert rule in output.partition("does not follow the scheduler's file")[2].splitlines()[0]
     assert "other profiles share the extender, and get its rules too: plain" in output
     assert status == 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_scheduler_accepts_what_each_mode_makes_of_a_random_file(plane, tmp_path, seed):
+    config = random_config(seed) | {"clientConnection": {"kubeconfig": str(plane.kubeconfig)}}
+    for mode in ("decide", "advise"):
+        original = read_scheduler_file(written(tmp_path / "own.json", config))
+        config = scheduler_config(url="http://127.0.0.1:8888", original=original, mode=mode)
+        # With this flag it builds every profile's plugins, and then exits.
+        flags = [f"--write-config-to={tmp_path / 'read.yaml'}", "--secure-port=0"]
+        file = written(tmp_path / "joined.json", config)
+        command = [binary("1.34", "kube-scheduler"), f"--config={file}", *flags]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        assert done.returncode == 0, done.stderr[-500:]

@@ -16,9 +16,7 @@ LATER_GATES = (
     "DRADeviceTaints",
     "NominatedNodeNameForExpectation",
     "ClearingNominatedNodeNameAfterBinding",
-    "MutableCSINodeAllocatableCount",
     "PodTopologyLabelsAdmission",
-    "StorageCapacityScoring",
 )
 GATES = "--feature-gates=" + ",".join(f"{gate}=true" for gate in LATER_GATES)
 

@@ -2,7 +2,9 @@
 
 import copy
 import random
+import re
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from extender.engine.preemption import best_candidate
 from extender.engine.registry import Registry
 from extender.install.scheduler_config import scheduler_config
 from extender.model.pod import parse_pod
+from extender.policy.arguments import ARGUMENTS
 from extender.policy.file import load_policy, spec_of
 from extender.policy.plugins import load_plugins
 from extender.policy.reading import read_scheduler_file
@@ -20,6 +23,7 @@ from tests import builders as b
 from tests.live.differential.random_config import random_config
 
 HEADER = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+MANUAL = Path(__file__).parents[2] / "docs" / "policy.md"
 TOKEN = "example.com/token"
 TWO_PROFILES = f"""{HEADER}profiles:
 - schedulerName: packer
@@ -181,3 +185,16 @@ def test_a_policy_knows_the_hard_constraints_that_it_leaves_off(save):
     policy = load_policy(save("predicates: [{name: GeneralPredicates}]"), Registry())
     assert {"MatchInterPodAffinity", "EvenPodsSpread"} <= set(policy.left_off)
     assert not {"PodFitsResources", "PodToleratesNodeTaints"} & set(policy.left_off)
+
+
+def test_the_manual_lists_every_argument_and_its_settings_work():
+    section = MANUAL.read_text().partition("## Changing one thing")[2].partition("\n## ")[0]
+    rows = (line.split("|") for line in section.splitlines() if line.startswith("| `"))
+    listed = {
+        rule: set(re.findall("`(.+?)`", arguments))
+        for _, rules, arguments, _ in rows
+        for rule in re.findall("`(.+?)`", rules)
+    }
+    assert listed == {rule: set(model.field_names()) for rule, model in ARGUMENTS.items()}
+    settings = re.findall(r"--set '?([^ '\n]+)", section)
+    assert node_for(load_policy(None, Registry(), settings=settings), extra={TOKEN: 1}) == "busy"
