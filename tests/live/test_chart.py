@@ -126,6 +126,21 @@ def test_a_whole_configuration_is_used_as_it_is_if_it_names_this_scheduler():
     assert "no profile named b" in refusal_of("template", CHART, own, "--set=schedulerName=b")
 
 
+@pytest.mark.parametrize(
+    ("fields", "complaint"),
+    [
+        ({"leaderElection": None, "clientConnection": None}, ""),
+        ({"leaderElection": {"leaderElect": False}}, "turns leader election off"),
+        ({"clientConnection": {"kubeconfig": "/etc/k"}}, "names a kubeconfig"),
+    ],
+)
+def test_a_whole_configuration_must_suit_the_pod(tmp_path, fields, complaint):
+    config = yaml.safe_load((MANIFESTS / "overlays/advise/config.yaml").read_text())
+    (tmp_path / "own.yaml").write_text(yaml.safe_dump(config | fields))
+    done = run_helm("template", CHART, f"--set-file=scheduler.config={tmp_path}/own.yaml")
+    assert (done.returncode, complaint in done.stderr) == (1 if complaint else 0, True)
+
+
 def test_a_whole_configuration_cannot_place_ahead_against_the_values():
     own = f"--set-file=scheduler.config={MANIFESTS}/overlays/decide/config.yaml"
     assert "--no-place-ahead" in refusal_of("template", CHART, own, "--set=placeAhead=false")

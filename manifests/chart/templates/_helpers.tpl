@@ -84,9 +84,9 @@ subjects:
   {{- fail (printf "scheduler.config has no profile named %s: %s" $name $remedy) }}
 {{- else if and (contains "/ahead" $ourUrl) (or (not .Values.placeAhead) (eq .Values.mode "advise")) }}
   {{- fail (print "scheduler.config places pods ahead, against the values mode and placeAhead: " $remedy) }}
-{{- else if dig "clientConnection" "kubeconfig" "" $config }}
+{{- else if ($config.clientConnection | default dict).kubeconfig }}
   {{- fail "scheduler.config names a kubeconfig, which the pod does not have: remove clientConnection.kubeconfig" }}
-{{- else if not (dig "leaderElection" "leaderElect" true $config) }}
+{{- else if eq (toString ($config.leaderElection | default dict).leaderElect) "false" }}
   {{- fail "scheduler.config turns leader election off, so two pods would place the same pods: remove leaderElection.leaderElect" }}
 {{- else if .Values.scheduler.pluginConfig }}
   {{- fail "scheduler.config replaces scheduler.pluginConfig: set only one" }}
