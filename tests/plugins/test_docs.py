@@ -1,6 +1,8 @@
 import importlib
+import re
 import runpy
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -76,7 +78,9 @@ def test_the_gpu_examples(tmp_path):
     default = Engine(cluster, chosen_policy(None, None, DEFAULT_PROVIDER))
     assert b.verdicts(default, manifest.data) == {"a": "node(s) had no GPU with enough free memory"}
 
-    renamed = chosen_policy(tmp_path / "policy.yaml", None, DEFAULT_PROVIDER)
+    page = (Path(__file__).parents[2] / "docs/gpu-sharing.md").read_text()
+    settings = re.findall(r"--set (Shared[\w.]+=[\w./]+)", page)
+    renamed = chosen_policy(None, None, DEFAULT_PROVIDER, settings=settings)
     cluster = b.ledger_of(b.node("a", extra={"example.com/gpus": "2", "example.com/vram": "10"}))
     found = b.verdicts(Engine(cluster.cluster, renamed), b.pod("p", extra={"example.com/vram": 6}))
     assert found == {"a": "node(s) had no GPU with enough free memory"}
