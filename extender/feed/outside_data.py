@@ -59,7 +59,7 @@ class Refresher:
     def unready_reason(self) -> str | None:
         for each in self.freshness:
             # Once it has expired, only the rules that read it fail.
-            if each.fetched_at is None and not each.source.has_value:
+            if not each.source.version and not each.source.has_value:
                 return f"the extender is waiting for the first value of {each.source.name}"
         return None
 
@@ -86,6 +86,8 @@ class Refresher:
 
     async def _keep_fresh(self, state: Freshness) -> None:
         source = state.source
+        if source.version:  # An installed package's value outlives a reload.
+            self._expire_later(state)
         try:
             while True:
                 await self._refresh(state)
@@ -106,12 +108,15 @@ class Refresher:
         if isinstance(outcome, BaseException):
             details = {"name": source.name, "error": state.last_error}
             log.warning("cannot refresh outside data", **details, exc_info=is_news and outcome)
-        elif source.max_age:
-            if state.expiry:
-                state.expiry.cancel()
-            state.expiry = asyncio.get_running_loop().call_later(
-                source.max_age, self._expire, source
-            )
+        else:
+            self._expire_later(state)
+
+    def _expire_later(self, state: Freshness) -> None:
+        if state.expiry:
+            state.expiry.cancel()
+        if max_age := state.source.max_age:
+            loop = asyncio.get_running_loop()
+            state.expiry = loop.call_later(max_age, self._expire, state.source)
 
     def _start(self, source: OutsideData[Any]) -> Errand[Any]:
         api = _Api(self._client, asyncio.get_running_loop())

@@ -69,10 +69,13 @@ class SavedInputs:
         self._wanted = {(watch.api_version, watch.kind): watch for watch in policy.watches}
         self._objects: dict[Watch, list[Json]] = {}
         self._values: dict[str, object] = {}
+        self._has_accounts = False
 
     def learn(self, obj: Json) -> None:
         """Raises FieldError."""
         api_version, kind = text(obj, "apiVersion"), obj["kind"]
+        if not self._has_accounts:
+            self._has_accounts = _shows_that_accounts_were_saved(obj)
         if (api_version, kind) == (API_VERSION, WATCHED):
             watch = Watch(nested(obj, "of", text, "apiVersion"), nested(obj, "of", text, "kind"))
             self._objects[watch] = list(each(obj, "objects", _named))
@@ -112,6 +115,9 @@ class SavedInputs:
         yield from (watch.name for watch in policy.watches if watch not in self._objects)
         if KINDS_BY_FIELD["namespace_labels"] <= kinds and not cluster.namespaces.records:
             yield "the labels of namespaces"
+        reads_accounts = any("service_account" in rule.fields for rule in policy.user_rules)
+        if reads_accounts and not self._has_accounts and (cluster.pods or ledger.pending):
+            yield "the service accounts of pods"
         if KINDS_BY_FIELD["owner"] <= kinds:
             # A few pods outlive their owners. But if none of a kind is found, it was not saved.
             found: dict[str, bool] = {}
@@ -129,6 +135,13 @@ def _record(kind: str, name: str, **fields: object) -> Json:
 def _is_whole(obj: Json) -> bool:
     """Our own snapshots trim the built-in kinds, of the resourceVersion among other fields."""
     return obj["kind"] not in KINDS or "resourceVersion" in section(obj, "metadata")
+
+
+def _shows_that_accounts_were_saved(obj: Json) -> bool:
+    """Release 0.1.0 left them out of its snapshots, which also have no records of our own kinds."""
+    if obj["kind"] == "Pod":
+        return "serviceAccountName" in section(obj, "spec")
+    return obj.get("apiVersion") == API_VERSION
 
 
 def _named(obj: Json) -> Json:

@@ -9,6 +9,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from time import monotonic
 from traceback import walk_stack
 from types import FrameType
@@ -19,6 +20,7 @@ from extender.model.pod import Pod
 from extender.rules.contract import RuleError
 from extender.rules.user.declarations import Declaration
 from extender.rules.user.faults import Overrun, line_in
+from extender.rules.user.runner import UserRule
 from extender.rules.user.supervisor import Supervisor
 from extender.telemetry.rule_stats import RuleStats
 
@@ -96,6 +98,8 @@ class Watchdog(Supervisor):
         assert self._run
         (rule, workload), self._run, now = self._run, None, monotonic()
         self._spent[rule.name] += now - self._started
+        if self._interrupts > 1:
+            sys.settrace(None)
         if self._interrupts:
             if now >= self._probation_until.get(rule.name, 0):
                 self._probation_until[rule.name] = now + PROBATION_BUDGETS * self._budget
@@ -114,16 +118,19 @@ class Watchdog(Supervisor):
         if not self._run or not frame:
             return
         frames = [each for each, _ in walk_stack(frame)]
-        if any(f.f_globals.get("__name__", "").startswith(_NEVER_INTERRUPTED) for f in frames):
+        if any(_module_of(each).startswith(_NEVER_INTERRUPTED) for each in frames):
             return
         self._interrupts += 1
         if self._interrupts > 1:
             # It has a bare `except` in a loop. This raises again as it enters that clause.
-            for each in frames:
-                if each.f_code.co_filename == self._run[0].file:
-                    each.f_trace = _raise_at_next_line
+            for each in takewhile(lambda f: _module_of(f) != UserRule.__module__, frames):
+                each.f_trace = _raise_at_next_line
             sys.settrace(lambda *_: None)
         raise Overrun
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
 
 
 def _raise_at_next_line(frame: FrameType, event: str, argument: object) -> Any:

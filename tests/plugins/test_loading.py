@@ -66,6 +66,14 @@ def test_plugins_may_share_a_neighbouring_module(load, tmp_path):
     assert (reason(policy), [data.name for data in policy.outside_data]) == ("é", ["prices"])
 
 
+def test_two_loads_share_no_state(load, tmp_path):
+    (tmp_path / "tally.py").write_text("calls = []")
+    counting = "import tally\n@predicate('Mine')\ndef mine(pod, node):\n"
+    counting += "    tally.calls.append(1)\n    return str(len(tally.calls))\n"
+    first, second = load(counting), load(counting)
+    assert [reason(first), reason(first), reason(second)] == ["1", "2", "1"]
+
+
 def test_an_installed_package_is_loaded_by_its_entry_point(load, tmp_path):
     (info := tmp_path / "acme-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: acme\nVersion: 1\n")

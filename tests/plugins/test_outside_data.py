@@ -49,6 +49,24 @@ def test_a_blocking_source_holds_up_readiness_alone_and_a_failure_keeps_its_last
     ]
 
 
+@pytest.mark.parametrize("from_before_a_reload", [False, True])
+def test_data_past_its_max_age_fails_only_the_rules_that_read_it(from_before_a_reload):
+    values, ledger = iter([] if from_before_a_reload else [1]), Ledger()
+    prices = outside_data(every=0.1, max_age=0.2)(lambda: next(values))
+    if from_before_a_reload:
+        prices.set(1)
+
+    async def scenario():
+        refreshing = asyncio.create_task((refresher := Refresher([prices], ledger, None)).run())
+        await until(lambda: prices.version == 2)
+        refreshing.cancel()
+        return refresher.unready_reason()
+
+    assert asyncio.run(scenario()) is None
+    with pytest.raises(LookupError, match="is older than its max_age"):
+        _ = prices.value
+
+
 @pytest.mark.parametrize(
     ("path", "problem"), [("/apis", "a snapshot has no API server"), ("apis", "expected a path")]
 )

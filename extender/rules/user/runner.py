@@ -56,8 +56,9 @@ class UserRule(Rule, ABC):
         self._cache: FindingsCache | None = None
         self._first_error: BaseException | None = None
 
-        fields = self._reach.attributes | {field for field, _ in declaration.reads or ()}
-        self.kinds = frozenset().union(*(KINDS_BY_FIELD.get(field, ()) for field in fields))
+        self.fields = self._reach.attributes | {field for field, _ in declaration.reads or ()}
+        """Among other names, those of the fields of pods and nodes that it may read."""
+        self.kinds = frozenset().union(*(KINDS_BY_FIELD.get(field, ()) for field in self.fields))
         self.watches = frozenset(self._reach.watches)
         self.outside_data = tuple(self._reach.outside_data)
         self._readable = self.kinds | {watch.name for watch in self.watches}
