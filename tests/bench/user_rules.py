@@ -21,9 +21,11 @@ from extender.telemetry.metrics import Metrics
 from extender.telemetry.watchdog import Watchdog
 from tests import builders as b
 from tests.bench import cluster
+from tests.bench.workloads import BURST_LABEL
 from tests.plugins.cookbook import dataset, labelled_namespace, owned_by, workload, write_cookbook
 
 DECISIONS = 400
+TURNS = 3
 WORKLOAD_SIZE = 20
 DATASETS = 5
 
@@ -41,19 +43,24 @@ def dressed_nodes(count, rack_size):
     return nodes
 
 
-def burst(count):
-    """Jobs of WORKLOAD_SIZE pods, to which every rule applies, and the objects that they need."""
-    objects, pods = [labelled_namespace("burst", env="prod")], []
-    for number in range(count):
-        index = number // WORKLOAD_SIZE
-        if number % WORKLOAD_SIZE == 0:
-            objects.append(job := workload("Job", f"job-{index}", WORKLOAD_SIZE, "burst"))
+def jobs(pod_count):
+    return [workload("Job", f"job-{n}", WORKLOAD_SIZE) for n in range(pod_count // WORKLOAD_SIZE)]
+
+
+def workers(owners):
+    """Pods to which every rule applies, once their namespace is labelled env=prod."""
+    for number in range(len(owners) * WORKLOAD_SIZE):
+        job = number // WORKLOAD_SIZE
         # A team for every few pods keeps them within the zone quota.
-        labels = {"licence": "cad", "team": f"t{number // 4}", "dataset": f"d{index % DATASETS}"}
+        labels = {"licence": "cad", "team": f"t{number // 4}", "dataset": f"d{job % DATASETS}"}
         main = b.container(requests={"cpu": "100m"}, image="vendor.example.com/solver:3")
-        fields = {"namespace": "burst", "labels": labels, "containers": [main]}
-        pods.append(b.pod(f"worker-{number}", meta=owned_by(job), **fields))
-    return objects, pods
+        fields = {"labels": labels | {BURST_LABEL: "yes"}, "containers": [main]}
+        yield b.pod(f"burst-worker-{number:05}", meta=owned_by(owners[job]), **fields)
+
+
+def datasets(names):
+    rng = random.Random(0)
+    return [dataset(f"d{number}", rng.sample(names, 20)) for number in range(DATASETS)]
 
 
 def decision_times(ledger, plugins, pods):
@@ -61,8 +68,8 @@ def decision_times(ledger, plugins, pods):
     policy = b.policy_of(registry=load_plugins(plugins))
     rng, names = random.Random(0), ledger.cluster.nodes.names(ledger.cluster.nodes.present)
     for watch in policy.watches:
-        for number in range(DATASETS):
-            watched_store(ledger, watch).put(dataset(f"d{number}", rng.sample(names, 20), "burst"))
+        for each in datasets(names):
+            watched_store(ledger, watch).put(each)
     for data in policy.outside_data:
         data.set({name: rng.randrange(14_000) for name in names})
     engine, times = Engine(ledger.cluster, policy), []
@@ -86,24 +93,25 @@ async def main():
     size = parser.parse_args()
     gc.disable()
     nodes = dressed_nodes(size.nodes, size.rack_size)
-    needed, raw_pods = burst(DECISIONS)
-    ledger = b.ledger_of(*nodes, *needed)
+    owners = jobs(DECISIONS)
+    ledger = b.ledger_of(*nodes, *owners, labelled_namespace("default", env="prod"))
     store = stores_for(ledger)["Pod"]
     for placed in cluster.placed_pods(size.pods, nodes):
         store.load(placed)
     gc.freeze()
     gc.enable()
-    pods = list(map(parse_pod, raw_pods))
+    pods = list(map(parse_pod, workers(owners)))
     with tempfile.TemporaryDirectory() as folder:
         files = write_cookbook(Path(folder), seats=DECISIONS)
         decision_times(ledger, [], pods)  # Fills the built-in rules' caches.
-        base = decision_times(ledger, [], pods)
         print(f"{size.nodes:,} nodes in racks of {size.rack_size}, {size.pods:,} pods; ms of CPU")
-        print(f"no user's rule: median {statistics.median(base):.2f}")
         for title, plugins in [*((file.stem, [file]) for file in files), ("all", files)]:
-            times = decision_times(ledger, plugins, pods)
+            # In turns, and the quickest turn of each, since a shared machine's speed drifts.
+            turns = [[decision_times(ledger, p, pods) for p in ([], plugins)] for _ in range(TURNS)]
+            base, times = (min(runs, key=sum) for runs in zip(*turns, strict=True))
             median, mean = (f(times) - f(base) for f in (statistics.median, statistics.mean))
-            print(f"{title} adds: median {median:.2f}, mean {mean:.2f}; slowest {max(times):.0f}")
+            added = f"adds {mean:.2f} to a mean of {statistics.mean(base):.2f}"
+            print(f"{title} {added}; {median:.2f} to the median; slowest {max(times):.0f}")
 
 
 if __name__ == "__main__":

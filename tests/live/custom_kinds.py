@@ -33,6 +33,10 @@ def custom_kind(plane, api_version, kind, plural, scope):
         wait_for(lambda: not _is_served(plane, f"{_DEFINITIONS}/{name}"))
 
 
+def dataset_kind(plane):
+    return custom_kind(plane, "data.example.com/v1", "Dataset", "datasets", "Namespaced")
+
+
 def node_metrics(plane):
     """Stands in for metrics-server, at the same path."""
     return custom_kind(plane, "metrics.k8s.io/v1beta1", "NodeMetrics", "nodes", "Cluster")

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests import builders as b
-from tests.live.custom_kinds import custom_kind, granted, node_metrics, usage
+from tests.live.custom_kinds import dataset_kind, granted, node_metrics, usage
 from tests.live.extender import Extender, refusal, scheduling
 from tests.live.manifests import account_token
 from tests.live.process import wait_for
@@ -35,10 +35,6 @@ ON_SPOT = {"key": "capacity", "operator": "In", "values": ["spot"]}
 RATHER_SPOT = {"weight": 100, "preference": {"matchExpressions": [ON_SPOT]}}
 LIKES_SPOT = {"nodeAffinity": {b.PREFERRED: [RATHER_SPOT]}}
 URGENT = {"priorityClassName": "p100"}
-
-
-def dataset_kind(plane):
-    return custom_kind(plane, "data.example.com/v1", "Dataset", "datasets", "Namespaced")
 
 
 def may_read(plane, group, plural):

@@ -7,9 +7,11 @@ import orjson
 import pytest
 
 from tests import builders as b
-from tests.live.extender import node_of, placements, refusal, scheduling
+from tests.live.custom_kinds import dataset_kind
+from tests.live.extender import Extender, node_of, placements, refusal, scheduling
 from tests.live.process import wait_for
 from tests.plugins.config_map import ConfigMap
+from tests.plugins.cookbook import dataset, write_cookbook
 from tests.plugins.examples import write_examples
 
 OLD = {f"n{number}" for number in range(5)}
@@ -76,3 +78,30 @@ def test_a_rule_goes_from_shadow_to_enforced_and_back_in_a_burst(plane, tmp_path
             True,
             False,
         )
+
+
+def test_a_reload_waits_for_a_new_kind_and_a_rollback_stops_its_watch(plane, tmp_path):
+    write_cookbook(tmp_path)
+    before, after = ((tmp_path / name).read_text() for name in ("licences.py", "near_data.py"))
+    mounted = ConfigMap(tmp_path / "mounted", {"rules.py": before})
+    plane.create_all(map(b.node, "ab"))
+    options = ["--kubeconfig", plane.kubeconfig, "--plugin", mounted.folder / "rules.py"]
+    with Extender(tmp_path, *options) as extender:
+
+        def favourites():
+            call = {"Pod": b.pod("p", labels={"dataset": "genes"}), "NodeNames": ["a", "b"]}
+            return [each["Host"] for each in extender.post("/prioritize", call) if each["Score"]]
+
+        def is_watching():
+            return 'watch_age_seconds{kind="Dataset"}' in extender.http.get("/metrics").text
+
+        mounted.update({"rules.py": after})
+        wait_for(lambda: "the API server has no Dataset" in extender.http.get("/readyz").text)
+        assert extender.is_ready() and favourites() == ["a", "b"]
+        with dataset_kind(plane) as path:
+            plane.request("POST", path, dataset("genes", ["b"]))
+            wait_for(lambda: favourites() == ["b"])
+            assert is_watching() and extender.http.get("/readyz").text == "ok"
+            mounted.update({"rules.py": before})
+            wait_for(lambda: not is_watching())
+            assert favourites() == ["a", "b"]

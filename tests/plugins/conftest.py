@@ -5,5 +5,5 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def own_import_path(monkeypatch):
-    """Loading a plugin adds its folder."""
+    """Some tests add a folder."""
     monkeypatch.setattr(sys, "path", sys.path.copy())

@@ -12,7 +12,7 @@ from extender.documents.reading import read_objects
 from extender.engine.pipeline import Engine
 from extender.testing import Cluster, node, pod
 from tests import builders as b
-from tests.plugins.examples import write_examples
+from tests.plugins.examples import DOCS, write_examples
 
 
 @pytest.fixture
@@ -41,8 +41,16 @@ def test_the_counting_rule_passes_the_test_shown(example, tmp_path):
     runpy.run_path(tmp_path / "test_seats.py")["test_a_fourth_pod_needs_another_node"]()
 
 
-def test_the_policy_sets_the_number_of_seats(example, tmp_path):
-    policy = chosen_policy(tmp_path / "policy.yaml", [tmp_path / "seats.py"], DEFAULT_PROVIDER)
+def test_the_budget_rule_adds_up_each_namespace(example):
+    spot = [node(name, labels={"capacity": "spot"}) for name in "ab"]
+    cluster = Cluster([example("budget").spot_budget], spot)
+    placed = [cluster.place(pod(namespace=name, requests={"cpu": 3})) for name in "xxxy"]
+    assert list(map(bool, placed)) == [True, True, False, True]
+
+
+def test_the_option_sets_the_number_of_seats(example, tmp_path):
+    settings = re.findall(r"seats.py --set (\S+)", (DOCS / "writing-rules.md").read_text())
+    policy = chosen_policy(None, [tmp_path / "seats.py"], DEFAULT_PROVIDER, settings=settings)
     licensed = {"licence": "cad"}
     ledger = b.ledger_of(b.node("a"), b.node("b"), b.pod("old", labels=licensed, on="a"))
     found = b.verdicts(Engine(ledger.cluster, policy), b.pod("new", labels=licensed))
