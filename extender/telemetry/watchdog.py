@@ -53,7 +53,7 @@ class Watchdog(Supervisor):
         self._bans: dict[tuple[str, str], _Ban] = {}
         self._probation_until: dict[str, float] = {}
         self._spent: defaultdict[str, float] = defaultdict(float)
-        """By rule, since the event loop last ran. A preemption or a gang takes many runs."""
+        """In each rule's slow runs, since the event loop last ran. A gang takes many runs."""
         self._run: tuple[Declaration, str] | None = None
         self._started = 0.0
         self._interrupts = 0
@@ -80,8 +80,6 @@ class Watchdog(Supervisor):
         now, workload = monotonic(), pod.controller.uid if pod.controller else pod.uid
         if (ban := self._bans.get((rule.name, workload))) and now < ban.until:
             raise Overrun(ban.line)
-        if not self._spent:
-            asyncio.get_running_loop().call_soon(self._spent.clear)
         self._run, self._started = (rule, workload), now
         return self
 
@@ -89,7 +87,7 @@ class Watchdog(Supervisor):
         assert self._run
         name = self._run[0].name
         is_on_probation = self._started < self._probation_until.get(name, 0)
-        share = PROBATION_SHARE if is_on_probation or self._spent[name] > self._budget else 1
+        share = PROBATION_SHARE if is_on_probation or self._spent.get(name, 0) > self._budget else 1
         self._interrupts = 0
         signal.setitimer(signal.ITIMER_REAL, self._budget * share, INTERRUPT_EVERY)
 
@@ -97,7 +95,9 @@ class Watchdog(Supervisor):
         signal.setitimer(signal.ITIMER_REAL, 0)
         assert self._run
         (rule, workload), self._run, now = self._run, None, monotonic()
-        self._spent[rule.name] += now - self._started
+        if now - self._started > self._budget * PROBATION_SHARE:
+            self._spent[rule.name] += now - self._started
+            asyncio.get_running_loop().call_soon(self._spent.clear)
         if self._interrupts > 1:
             sys.settrace(None)
         if self._interrupts:

@@ -1,5 +1,6 @@
 """A mistake in one rule stays small: it fails, runs too long, or has the wrong types."""
 
+import asyncio
 import re
 import signal
 import subprocess
@@ -10,9 +11,16 @@ from pathlib import Path
 import orjson
 import pytest
 
+from extender import predicate
+from extender.engine.gangs import plan_gang
+from extender.engine.pipeline import Engine
+from extender.telemetry.metrics import Metrics
+from extender.telemetry.watchdog import Watchdog
+from extender.testing import RuleError, gang
 from tests import builders as b
 from tests.live.extender import Extender
 from tests.live.process import wait_for
+from tests.plugins.test_cluster_view import policy_with
 
 NODES = ["a", "b", "bare"]
 RULES = """\
@@ -111,6 +119,19 @@ def test_a_burst_of_unrelated_pods_does_not_cost_the_budget_for_each(server):
     for number in range(40):
         assert "time budget" in ask(server, f"burst-{number}", {"burst": ""})["Error"]
     assert metric(server, "rule_seconds_total", "Burst") < 40 * BUDGET / 2
+
+
+def test_the_runs_for_one_gang_share_a_budget():
+    slow = predicate("Slow")(lambda pod, node: time.sleep(0.04))
+    engine = Engine(b.ledger_of(b.node("a")).cluster, policy := policy_with(slow))
+
+    async def plan():
+        with Watchdog(Metrics().rules, budget=0.2).installed() as watchdog:
+            watchdog.supervise(policy)
+            plan_gang(engine, gang("train", 100))
+
+    with pytest.raises(RuleError, match="ran past its time budget"):
+        asyncio.run(plan())
 
 
 TYPED = """\
