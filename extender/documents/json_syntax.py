@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+import msgspec
 import orjson
 
 from extender.documents.errors import FieldPath
@@ -25,6 +26,29 @@ _TOKEN = re.compile(rb"(%s)\s*+:|%s|[\[\]{}]|[^\s,\[\]{}]++" % (_STRING, _STRING
 _TO_NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%s)*+(?:([\[{])|[\]}])' % _STRING)
 # A string holds no raw line break, so in valid JSON this is only found between documents.
 _BETWEEN_DOCUMENTS = re.compile(rb"\}[ \t\r]*+\n\s*+(?=\{)")
+
+
+class Listing(msgspec.Struct):
+    """A document with `items`, of which each is still text."""
+
+    kind: str
+    items: list[msgspec.Raw]
+
+
+def split(raw: bytes) -> Listing | None:
+    """A large file's items, if it is one such document. Decoding it whole takes twice as long."""
+    try:
+        return msgspec.json.decode(raw, type=Listing) if len(raw) > HAND_WRITTEN_BYTES else None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+
+
+def parse_item(raw: bytes, item: msgspec.Raw) -> object:
+    try:
+        return orjson.loads(memoryview(item))
+    except orjson.JSONDecodeError as error:
+        parse(raw, last_key_wins=True)  # Raises the same, with its position in the file.
+        raise _syntax_error(raw, 0, error) from None
 
 
 def parse(raw: bytes, last_key_wins: bool) -> list[Parsed]:

@@ -91,19 +91,38 @@ def _meant(kind: str, known: frozenset[str]) -> str | None:
     return spellings[nearest[0]] if nearest else None
 
 
-def read_objects(path: Path | str) -> Iterator[Located]:
+def read_objects(
+    path: Path | str, skim: Callable[[Any], bool] = lambda text: False
+) -> Iterator[Located]:
     """Each Kubernetes object in the file, with Lists flattened and `kind` filled in.
 
     Of two equal keys the last counts, as it does for kubectl. Rendered charts often repeat one.
+    `skim` is offered the JSON text of each item of a large List. Those that it takes are left out.
     """
-    for document in read_documents(path, last_key_wins=True):
-        yield from _objects(document)
+    raw, name = _read_file(path, MAX_FILE_BYTES)
+    listing = json_syntax.split(raw)
+    if not listing or not listing.kind.endswith("List"):
+        for document in parse_documents(raw, name, last_key_wins=True):
+            yield from _objects(document)
+        return
+    source, implied_kind = Source(name, raw, json_syntax.locate), listing.kind.removesuffix("List")
+    for index, item in enumerate(listing.items):
+        if skim(item):
+            continue
+        try:
+            data = json_syntax.parse_item(raw, item)
+        except ParseError as error:
+            raise _unparsable(error, raw, name) from None
+        yield from _objects(Located(data, source, 0, ("items", index)), implied_kind)
 
 
-def read_documents(
-    path: Path | str, max_bytes: int = MAX_FILE_BYTES, *, last_key_wins: bool = False
-) -> list[Located]:
+def read_documents(path: Path | str, max_bytes: int = MAX_FILE_BYTES) -> list[Located]:
     """The documents that are not empty. The path "-" is standard input."""
+    return parse_documents(*_read_file(path, max_bytes))
+
+
+def _read_file(path: Path | str, max_bytes: int) -> tuple[bytes, str]:
+    """Its content, and its name for errors."""
     from_stdin = str(path) == "-"
     name = "<stdin>" if from_stdin else str(path)
     try:
@@ -118,7 +137,7 @@ def read_documents(
         raise InputError(f"larger than the limit of {max_bytes >> 20:,} MiB", name)
     if not raw or raw.isspace():  # what a failed `kubectl get > FILE` leaves
         raise InputError("is empty", name)
-    return parse_documents(raw, name, last_key_wins=last_key_wins)
+    return raw, name
 
 
 def parse_documents(raw: bytes, name: str, *, last_key_wins: bool = False) -> list[Located]:
@@ -128,10 +147,14 @@ def parse_documents(raw: bytes, name: str, *, last_key_wins: bool = False) -> li
         with collector_paused():
             documents, locate = _parse(raw, last_key_wins)
     except ParseError as error:
-        _decode(raw, "utf-8", name)  # both parsers refuse bad UTF-8, but neither says so plainly
-        raise InputError(str(error), name, error.line) from None
+        raise _unparsable(error, raw, name) from None
     source = Source(name, raw, locate)
     return [Located(data, source, start) for data, start in documents if data is not None]
+
+
+def _unparsable(error: ParseError, raw: bytes, name: str) -> InputError:
+    _decode(raw, "utf-8", name)  # both parsers refuse bad UTF-8, but neither says so plainly
+    return InputError(str(error), name, error.line)
 
 
 def _read(file: BinaryIO, max_bytes: int) -> bytes | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from extender.documents.errors import InputError
 from extender.documents.reading import (
@@ -13,6 +14,7 @@ from extender.documents.reading import (
 )
 from extender.feed.kinds import GANG_KINDS, name_of_kind
 from extender.feed.release import recorded_release
+from extender.feed.replicas import ReplicaReader
 from extender.feed.stores import stores_for
 from extender.ledger.ledger import Ledger
 from extender.model.fields import Json
@@ -20,10 +22,20 @@ from extender.model.fields import Json
 Learn = Callable[[Json], None]
 
 
-def load_snapshot(path: Path, learn: Learn | None = None) -> Ledger:
+def load_snapshot(
+    path: Path, learn: Learn | None = None, is_dull: Callable[[Json], bool] | None = None
+) -> Ledger:
+    """Loading is quicker if `learn` need not see most pods. `is_dull` says which it can miss."""
     ledger = Ledger()
+    replicas = ReplicaReader(is_dull or (lambda pod: not learn))
+
+    def skim(text: Any) -> bool:
+        if pod := replicas.read(text, ledger.cluster.release):
+            ledger.observe_pod(pod)
+        return pod is not None
+
     with collector_paused():
-        load_objects(ledger, read_objects(path), learn)
+        load_objects(ledger, read_objects(path, skim), learn)
     if not ledger.cluster.nodes.present:
         raise InputError(
             "holds no nodes; save them too: kubectl get nodes,pods -A -o json", str(path)

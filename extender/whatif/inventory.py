@@ -146,11 +146,9 @@ class Inventory:
         return LiveWorkload.of(obj, revision)
 
     def _learn_readiness(self, pod: Json) -> None:
-        status = section(pod, "status")
-        is_unstarted = status.get("phase") == "Pending"
-        is_unready = is_unstarted or any(each(status, "conditions", _says_unready))
-        if is_unready and nested(pod, "spec", text, "nodeName"):
+        if is_unready(pod):
             uid = parse_identity(pod).uid
+            is_unstarted = section(pod, "status").get("phase") == "Pending"
             (self.unstarted if is_unstarted else self.unready).add(uid)
 
     def _learn_autoscaler(self, spec: Json, namespace: str) -> None:
@@ -165,6 +163,13 @@ class Inventory:
             key = (meta.namespace, meta.controller.name)
             revision = (int(number), meta.name.rpartition("-")[2])
             self._newest_sets[key] = max(self._newest_sets.get(key, revision), revision)
+
+
+def is_unready(pod: Json) -> bool:
+    """Whether it has a node, and is not ready. Of other pods there is nothing to learn."""
+    status = section(pod, "status")
+    is_down = status.get("phase") == "Pending" or any(each(status, "conditions", _says_unready))
+    return is_down and bool(nested(pod, "spec", text, "nodeName"))
 
 
 def _says_unready(condition: Json) -> bool:

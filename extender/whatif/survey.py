@@ -24,7 +24,7 @@ from extender.ledger.ledger import Ledger
 from extender.model.fields import FieldError, Json, section
 from extender.model.gang import gang_of
 from extender.model.pod import parse_pod
-from extender.whatif.inventory import PLANNING_KINDS, Inventory, for_snapshot, overlay
+from extender.whatif.inventory import PLANNING_KINDS, Inventory, for_snapshot, is_unready, overlay
 
 # Without these, a workload is known by its pods alone, and quotas are not checked.
 OPTIONAL_KINDS = ("Deployment", "DaemonSet", "Job", "HorizontalPodAutoscaler", "ResourceQuota")
@@ -71,7 +71,8 @@ async def _of_snapshot(path: Path, policy: Policy, inventory: Inventory | None) 
         if inventory:
             inventory.learn(obj)
 
-    ledger = load_snapshot(path, learn)
+    watches_pods = any(watch.kind == "Pod" for watch in policy.watches)
+    ledger = load_snapshot(path, learn, lambda pod: not (watches_pods or is_unready(pod)))
     return Survey(ledger, await saved.supply_or_fetch(policy, ledger))
 
 

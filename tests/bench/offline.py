@@ -1,5 +1,6 @@
 """Times the commands that need no server, as whole processes: python -m tests.bench.offline"""
 
+import os
 import resource
 import subprocess
 import sys
@@ -12,8 +13,10 @@ import orjson
 from extender.feed.trimming import trim
 from tests import builders as b
 from tests.bench import cluster
+from tests.cli.asking import save, workload
 
 NODES, PODS, REPLICAS = 5000, 50_000, 10_000
+HOPELESS = (1000, 4000)
 
 
 def children_cpu():
@@ -32,11 +35,6 @@ def timed(*arguments, runs):
     return sorted(results)[runs // 2]
 
 
-def save(path, items):
-    path.write_bytes(orjson.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
-    return path
-
-
 def write_inputs(folder):
     nodes = list(cluster.nodes(NODES))
     waiting = b.pod("waiting", cpu=1000, priority=1000)
@@ -44,33 +42,43 @@ def write_inputs(folder):
     save(folder / "nodes.json", nodes)
     save(folder / "full.json", objects)
     save(folder / "trimmed.json", [trim(obj) for obj in objects])
-    pod = b.pod("web", cpu="250m", memory="256Mi", labels={"app": "web"})
-    template = {"metadata": {"labels": {"app": "web"}}, "spec": pod["spec"]}
-    spec = {"replicas": REPLICAS, "selector": {"matchLabels": {"app": "web"}}, "template": template}
-    save(folder / "web.json", [b.thing("apps/v1", "Deployment", "web", spec=spec)])
+    web = b.pod("web", cpu="250m", memory="256Mi")
+    save(folder / "web.json", [workload("Deployment", "web", REPLICAS, web)])
+    for count in HOPELESS:
+        # Every other one fits, so the cluster keeps changing under those that do not.
+        pods = (b.pod("t", cpu=f"{1000_000 * (n % 2) + n % 500 + 1}m") for n in range(2 * count))
+        made = [workload("Deployment", f"w{n}", 2, pod) for n, pod in enumerate(pods)]
+        save(folder / f"hopeless-{count}.json", made)
+
+
+def measure(what, *arguments, runs):
+    wall, cpu, out = timed(*arguments, "-ojson", runs=runs)
+    print(f"{arguments[0]}, {what}: {wall:.2f} s ({cpu:.2f} s CPU)")
+    return orjson.loads(out)
 
 
 def main(runs=3):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        # An installed package has its bytecode, so compiling is no part of a run.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
         write_inputs(folder)
-        manifest, nodes = folder / "web.json", folder / "nodes.json"
-        wall, cpu, out = timed("simulate", "-f", manifest, "--snapshot", nodes, "-ojson", runs=runs)
-        assert len(orjson.loads(out)["placed"]) == REPLICAS
-        print(
-            f"simulate, {REPLICAS:,} replicas on {NODES:,} nodes: {wall:.2f} s ({cpu:.2f} s CPU),"
-            f" {REPLICAS / wall:,.0f} pods/s with loading; target 2,000"
-        )
+        simulate = ("simulate", "--snapshot", folder / "nodes.json", "-f")
+        what = f"{REPLICAS:,} replicas on {NODES:,} nodes"
+        assert len(measure(what, *simulate, folder / "web.json", runs=runs)["placed"]) == REPLICAS
+        for count in HOPELESS:
+            what = f"{count:,} workloads that fit and {count:,} that fit nowhere"
+            answer = measure(what, *simulate, folder / f"hopeless-{count}.json", runs=1)
+            assert len(answer["placed"]) == len(answer["pending"]) == 2 * count
         for kind in ("trimmed", "full"):
             path = folder / f"{kind}.json"
-            wall, cpu, out = timed("explain", "waiting", "--snapshot", path, "-ojson", runs=runs)
-            assert orjson.loads(out)["nodes"] == NODES
-            print(
-                f"explain, {NODES:,} nodes and {PODS:,} pods, {kind} snapshot of"
-                f" {path.stat().st_size >> 20} MiB: {wall:.2f} s ({cpu:.2f} s CPU); target 5"
-            )
-    wall, cpu, _ = timed("--help", runs=5)
-    print(f"--help: {wall:.2f} s ({cpu:.2f} s CPU); target 0.3")
+            what = f"{NODES:,} nodes and {PODS:,} pods, {kind}, {path.stat().st_size >> 20} MiB"
+            answer = measure(what, "explain", "waiting", "--snapshot", path, runs=runs)
+            assert answer["nodes"] == NODES
+        assert measure(what, "audit", "--snapshot", path, runs=1)["pods"] == PODS
+        wall, cpu, _ = timed("--help", runs=5)
+        print(f"--help: {wall:.2f} s ({cpu:.2f} s CPU)")
 
 
 if __name__ == "__main__":
