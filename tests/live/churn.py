@@ -13,10 +13,12 @@ from tests.live.process import wait_for
 NODES, CORES = 20, 4
 BURST, WAVES = 60, 6
 APART = {"app": "apart"}
+URGENT = 100
 
 
-def churn_pod(name, cores, *, apart):
+def churn_pod(name, cores, *, apart, urgent=False):
     rules = {"labels": APART, "affinity": b.away_from(b.term(APART))} if apart else {}
+    rules |= {"priorityClassName": f"p{URGENT}"} if urgent else {}
     return b.pod(name, cpu=cores, schedulerName=NAME, **rules)
 
 
@@ -26,6 +28,10 @@ def _cores(pod):
 
 def _is_apart(pod):
     return pod["metadata"].get("labels") == APART
+
+
+def _is_urgent(pod):
+    return pod["spec"].get("priority") == URGENT
 
 
 class Listing:
@@ -54,7 +60,16 @@ class Listing:
         }
 
     def stranded(self):
-        return [pod for pod in self.pending if self.nodes_for(pod)]
+        return [pod for pod in self.pending if self.nodes_for(pod) or self._could_preempt(pod)]
+
+    def _could_preempt(self, pod):
+        staying = {node: [] for node in self.free}
+        for other in filter(_is_urgent, self.bound):
+            staying[other["spec"]["nodeName"]].append(other)
+        return _is_urgent(pod) and any(
+            sum(map(_cores, [pod, *others])) <= CORES and sum(map(_is_apart, [pod, *others])) <= 1
+            for others in staying.values()
+        )
 
 
 class Churn:
@@ -62,6 +77,7 @@ class Churn:
         self._plane, self._random = plane, random
         self._numbers = itertools.count()
         self.node_names = []  # deleted ones too
+        plane.create(b.priority_class(URGENT))
         for _ in range(NODES):
             self._add_node()
 
@@ -80,6 +96,8 @@ class Churn:
             for _ in range(BURST // WAVES):
                 cores, apart = self._random.choice([1, 1, 2, 3]), self._random.random() < 0.3
                 self._create(churn_pod(f"p{next(self._numbers)}", cores, apart=apart))
+            # It needs a whole node, so it must nearly always preempt.
+            self._create(churn_pod(f"p{next(self._numbers)}", CORES, apart=False, urgent=True))
             time.sleep(0.2)
 
     def listing(self):

@@ -95,6 +95,17 @@ def kill_the_leading_pair(site):
     site.leader.remove()
 
 
+def kill_the_leading_pair_in_mid_batch(site):
+    bindings = "POST .*/binding"
+    site.proxy.delay_request(bindings, 0.5)
+    site.proxy.requests.clear()
+    site.plane.create_all(
+        churn_pod(f"batch-{time.monotonic_ns()}-{number}", 0, apart=False) for number in range(60)
+    )
+    wait_for(lambda: len(site.proxy.seen(bindings)) >= 5, what="Bindings in flight")
+    kill_the_leading_pair(site)
+
+
 def keep_the_leaders_extender_down(site):
     site.leader.extender.held_down = True
     site.leader.extender.kill()
@@ -158,10 +169,11 @@ def drop_bind_replies(site):
 
 
 A_FEW = {
-    "decide": [keep_the_leaders_extender_down, compact_etcd_under_the_watches],
+    "decide": [kill_the_leading_pair_in_mid_batch, compact_etcd_under_the_watches],
     "advise": [kill_the_extender, drop_bind_replies],
 }
 THE_REST = [
+    keep_the_leaders_extender_down,
     kill_the_leading_pair,
     restart_the_api_server,
     stall_the_watches,
@@ -226,3 +238,4 @@ def test_no_fault_breaks_a_rule_strands_a_pod_or_leaves_the_cache_wrong(own_plan
                 churn.burst()
             print(f"{mode} {number} {fault.__name__}: ", end="", flush=True)
             suffer(site, churn, fault)
+    assert own_plane.list("Event", fieldSelector="reason=Preempted"), "no pod was preempted"
