@@ -112,6 +112,9 @@ class Placer:
         at_most = len(members) + (pod.uid not in members)
         if reason := gangs.why_incomplete(context.cluster, pod, gang, at_most):
             return reason
+        # Members that are about to be evicted would count as running, and let a few start alone.
+        if any(map(self._ledger.nominations.is_victim, self._gangs.placed.of(gang))):
+            return f'gang "{gang.name}" is being preempted'
         is_like_the_last = pod.uid in members and nodes == self.nodes_for(pod)
         setback, started = self._setbacks.get(gang), context.clock()
         if setback and is_like_the_last:

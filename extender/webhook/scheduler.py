@@ -144,10 +144,8 @@ class Scheduler:
                     self.upkeep.review(nomination)
                 accepted = await self._victim_review.review(pod, proposed)
         finally:
-            if not accepted and not self.waiters.is_open(pod.uid):
-                offered = self.ledger.cluster.nodes.offer(list(proposed)).nodes
-                message = "no victims would make room"
-                self.waiters.refused(pod, offered, Mode.ADVISE, message, by_preempt=True)
+            if not accepted:
+                self.waiters.refused_victims(pod, list(proposed))
         return accepted
 
     async def bind(self, call: BindCall, mode: Mode) -> None:

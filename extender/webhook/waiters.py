@@ -1,10 +1,11 @@
 """The pods that we refused, and on what terms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from extender.actions.callers import Mode
 from extender.actions.context import Context
-from extender.cache.nodeset import NodeSet, without
+from extender.cache.nodeset import NodeSet, union, without
 from extender.model.pod import Pod
 
 MAX_PODS = 200_000
@@ -19,8 +20,8 @@ class Waiter:
     departures: int = 0
     message: str = ""
     """Why it was refused. Empty if it was inherited."""
-    may_preempt: bool = True
-    """Whether a retry could lead to evictions."""
+    proposed: Sequence[str] = ()
+    """Advise mode: the nodes on which the scheduler last wanted to preempt, in vain."""
     inherited: bool = False
     """Another process refused it: this one before a restart, or another replica."""
     open: bool = True
@@ -36,13 +37,16 @@ class Waiters:
         self._nodes = context.cluster.nodes
         self.by_uid: dict[str, Waiter] = {}
 
-    def refused(
-        self, pod: Pod, offered: NodeSet, mode: Mode, message: str, *, by_preempt: bool = False
-    ) -> None:
-        """In advise mode the scheduler preempts only on nodes that its own filters rejected."""
+    def refused(self, pod: Pod, offered: NodeSet, mode: Mode, message: str) -> None:
         withheld, now = without(self._nodes.present, offered), self._context.clock()
-        may_preempt = mode is Mode.DECIDE or by_preempt
-        self._add(pod, Waiter(mode, now, withheld, self._nodes.departures, message, may_preempt))
+        self._add(pod, Waiter(mode, now, withheld, self._nodes.departures, message))
+
+    def refused_victims(self, pod: Pod, proposed: Sequence[str]) -> None:
+        if not self.is_open(pod.uid):
+            offered = union(map(self._nodes.bit, proposed))
+            self.refused(pod, offered, Mode.ADVISE, "no victims would make room")
+        if waiter := self.by_uid.get(pod.uid):
+            waiter.proposed, waiter.checked_version = proposed, -1
 
     def inherit(self, pod: Pod) -> None:
         mode = self._context.callers.active_mode(pod.spec.scheduler_name) or Mode.DECIDE
@@ -63,6 +67,12 @@ class Waiters:
         waiter.withheld = self._nodes.survivors(waiter.withheld, waiter.departures)
         waiter.departures = self._nodes.departures
         return without(self._nodes.present, waiter.withheld)
+
+    def nodes_to_preempt_on(self, uid: str, waiter: Waiter) -> NodeSet:
+        """In advise mode the scheduler preempts only on nodes that its own filters rejected."""
+        if waiter.mode is Mode.DECIDE or waiter.inherited:
+            return self.nodes_for(uid)
+        return union(map(self._nodes.bit, waiter.proposed))
 
     def _add(self, pod: Pod, waiter: Waiter) -> None:
         earlier = self.by_uid.get(pod.uid)

@@ -119,7 +119,8 @@ class Waker:
                 fits = True  # Its gang needs the scheduler to tell us which nodes would do.
             else:
                 fits = self._placer.could_place(pod, nodes)
-            if fits or not waiter.may_preempt:
+            nodes = self._waiters.nodes_to_preempt_on(pod.uid, waiter)
+            if fits or not nodes:
                 return Prospect.YES if fits else Prospect.NO
             if self._placer.is_resting(pod) or self._preemptor.is_resting(pod):
                 return Prospect.ASK_AGAIN

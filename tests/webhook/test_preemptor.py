@@ -6,6 +6,7 @@ from extender.actions.backend import Failure
 from extender.actions.callers import Mode
 from extender.kube.errors import ApiError
 from extender.ledger import nominations
+from extender.model.gang import GROUP_LABEL, MIN_MEMBERS
 from extender.model.node import parse_node
 from extender.model.pod import parse_pod
 from tests import builders as b
@@ -295,3 +296,25 @@ async def test_a_call_about_a_deleted_pod_holds_nothing():
     with pytest.raises(Failure, match="has been deleted"):
         await rig.filter(nominated_to("a"))
     assert (rig.held(), rig.nominees()) == ({}, {})
+
+
+@in_virtual_time
+async def test_no_member_is_replaced_alone_while_its_gang_is_being_evicted():
+    marks = {"labels": {GROUP_LABEL: "train"}, "meta": {"annotations": {MIN_MEMBERS: "2"}}}
+    running = [b.pod(f"m{i}", cpu=2, on="a", **marks) for i in range(2)]
+    rig = Rig(b.node("a"), b.node("small", cpu=2), *running, URGENT)
+    await rig.filter(URGENT)
+    rig.ledger.remove_pod("default/m0")
+    refusal = await rig.filter(b.pod("replacement", cpu=2, **marks))
+    assert set(refusal.failed.values()) == {'gang "train" is being preempted'}
+
+
+@in_virtual_time
+async def test_in_advise_mode_a_pod_is_woken_once_victims_that_we_refused_would_do():
+    rig = full_cluster()
+    await rig.filter(URGENT, Mode.ADVISE, names=["b"])
+    rig.ledger.observe_node("a", parse_node(b.node("a", unschedulable=True)))
+    assert await review(rig, a=["low"]) == {}
+    rig.ledger.observe_node("a", parse_node(b.node("a")))
+    await asyncio.sleep(3)
+    assert rig.written("wake") == [("urgent",)]
