@@ -278,7 +278,8 @@ async def test_a_lost_or_late_reply_is_an_unknown_outcome(plane, proxy):
 
 
 @in_loop
-async def test_a_bind_still_queued_at_its_deadline_is_dropped(plane, proxy):
+async def test_a_bind_still_queued_at_its_deadline_is_dropped(plane, proxy, monkeypatch):
+    monkeypatch.setattr(client_module, "WRITES_AT_ONCE", 8)
     *slow, queued = plane.create_all([bare_pod(f"p{i}") for i in range(9)])
     proxy.delay_reply("/binding", 60, times=8)
     async with connect(proxy.kubeconfig) as client:
