@@ -36,7 +36,7 @@ class VictimReview:
             return await self._same_victims_again(pod, proposed)
         accepted = await self._amend(pod, proposed)
         were_added = any(set(v.uids) - set(proposed[node]) for node, v in accepted.items())
-        was_refused = self._waiters.is_open(pod.uid)
+        was_refused = self._waiters.was_just_filtered_out(pod.uid)
         # Then these evictions rest on our view, and not on the scheduler's alone.
         if accepted and (were_added or was_refused):
             await self._catch_up()

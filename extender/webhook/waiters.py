@@ -59,6 +59,11 @@ class Waiters:
     def is_open(self, uid: str) -> bool:
         return uid in self.by_uid and self.by_uid[uid].open
 
+    def was_just_filtered_out(self, uid: str) -> bool:
+        """Whether the last that we heard of the pod was a filter call, which we refused."""
+        waiter = self.by_uid.get(uid)
+        return bool(waiter and waiter.open and not waiter.inherited and not waiter.proposed)
+
     def nodes_for(self, uid: str) -> NodeSet:
         """The nodes that the scheduler last offered for the pod, and any that have come since."""
         waiter = self.by_uid.get(uid)

@@ -124,7 +124,8 @@ class KubeScheduler:
 
     async def _preempt(self, pod):
         """Gives the change to the pod's nomination."""
-        lower = [other for other in self._view.bound() if other.priority < pod.priority]
+        assumed = [other for other in self.attempts.values() if other.node]
+        lower = [o for o in [*self._view.bound(), *assumed] if o.priority < pod.priority]
         here = self._view.nodes.get(pod.nominated)
         is_leaving = any(o.node == pod.nominated and o.terminating and o.preempted for o in lower)
         if here and is_leaving and self._view.allows(pod, here):
@@ -143,7 +144,7 @@ class KubeScheduler:
         if not accepted:
             return {"nominated": ""}
         node = self._dice.choice(sorted(accepted))
-        for victim in self._view.bound():
+        for victim in lower:
             if victim.uid in accepted[node].uids:
                 self._api.update(victim, preempted=True)
                 self._api.evict(victim)
