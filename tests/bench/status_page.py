@@ -17,6 +17,7 @@ import httpx
 from extender.actions.callers import Mode
 from extender.cli.logs import configure_logs
 from extender.engine.decision import Placement
+from extender.model.gang import MIN_MEMBERS
 from extender.model.meta import Owner
 from extender.model.pod import parse_pod
 from extender.web.status import routes
@@ -25,7 +26,7 @@ from tests.bench import cluster
 from tests.web.support import Site
 
 BETWEEN_REFRESHES = 5.0  # As in refresh.js.
-GANG = {"annotations": {"kube-extender.io/min-members": "25"}}
+GANG = {"annotations": {MIN_MEMBERS: "25"}}
 TROUBLES = [
     {"cpu": 100},
     {"cpu": 1, "nodeSelector": {"pool": "none"}},
@@ -51,6 +52,12 @@ def crowded_site(node_count, pod_count, pending_count):
             name = f"stuck-{app}-{replica}"
             ledger.observe_pod(pod := first._replace(name=name, uid=name))
             scheduler.waiters.refused(pod, every_node, Mode.DECIDE, message)
+    for size in (64, 1000):  # The largest gang that a page plans, and one that it does not.
+        marks = {"annotations": {MIN_MEMBERS: str(size)}}
+        first = parse_pod(b.pod("member", cpu=1, priority=1, meta=marks))
+        first = first._replace(controller=Owner("batch/v1", "Job", f"gang-{size}", f"gang-{size}"))
+        for name in (f"gang-{size}-{member}" for member in range(size)):
+            ledger.observe_pod(first._replace(name=name, uid=name))
     placement = engine.decide(parse_pod(b.pod("sample", cpu=1)), every_node)
     assert isinstance(placement, Placement)
     started = time.process_time()
@@ -81,23 +88,25 @@ async def load(client, path):
 
 
 async def share_of_tabs(client, tabs, seconds):
-    async def tab():
+    async def tab(number):
         while True:
-            await client.get("/", headers={routes.REFRESH_HEADER: "1"})
+            # Each at its own address, since tabs at the same one would share their refreshes.
+            await client.get(f"/?tab={number}", headers={routes.REFRESH_HEADER: "1"})
             await asyncio.sleep(BETWEEN_REFRESHES)
 
     started = time.process_time()
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            await asyncio.gather(*(tab() for _ in range(tabs)))
+            await asyncio.gather(*(tab(number) for number in range(tabs)))
     return (time.process_time() - started) / seconds
 
 
 async def measure(site):
     bound = next(reversed(site.ledger.cluster.pods.values()))
     paths = ["/", "/pending", "/nodes", f"/nodes/{bound.node_name}", f"/pods/{bound.full_name}"]
-    paths += [f"/pods/default/stuck-{app}-0" for app in (2, 3, 4)]
-    paths += ["/?q=app-77-", "/?q=a", "/decisions", "/docs"]
+    paths += [f"/pods/default/stuck-{app}-0" for app in (0, 2, 4)]
+    paths += [f"/pods/default/gang-{size}-0" for size in (64, 1000)]
+    paths += ["/rules", "/?q=app-77-", "/?q=a", "/decisions", "/docs"]
     transport = httpx.ASGITransport(site.app)
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
         print("| Page | CPU a refresh | Longest hold | One open tab |\n|---|---|---|---|")
@@ -107,7 +116,7 @@ async def measure(site):
             period = BETWEEN_REFRESHES + cpu * (1 + routes.REST_IN_A_REFRESH / routes.WORK_SLICE)
             print(f"| `{path}` | {cpu * 1e3:.0f} ms | {hold * 1e3:.0f} ms | {cpu / period:.1%} |")
         share = await share_of_tabs(client, tabs=20, seconds=15)
-        print(f"\nTwenty open tabs of the overview took {share:.1%} of the loop, over 15 s.")
+        print(f"\nTwenty open tabs took {share:.1%} of the loop, over 15 s.")
 
 
 def main():

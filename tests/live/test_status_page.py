@@ -54,7 +54,7 @@ def test_an_open_tab_is_never_wrong_about_what_it_knows(plane, proxy, tmp_path):
         until_it_shows("1 stuck, of 1 pending")
         plane.delete("Pod", "web")
         wait_for(lambda: "extender_cache_pending_pods 0" in extender.http.get("/metrics").text)
-        browser.refresh_now()
+        browser.get(extender.url)
         assert browser.text("#pending") == "No pod is pending."
 
         # Stale: it says so, and does not deny a pod that it cannot have seen.

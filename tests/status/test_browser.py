@@ -85,7 +85,7 @@ def test_markup_stays_text_a_long_value_opens_and_an_open_tab_is_honest(browser,
         "long": "word " * 500 + "the end",
         "turned": "a\N{RIGHT-TO-LEFT OVERRIDE}b",
     }
-    picky = b.pod("picky", meta={"annotations": notes, "uid": "a&b #c"})
+    picky = b.pod("picky", labels={MARKUP: "yes"}, meta={"annotations": notes, "uid": "a&b #c"})
     snapshot = save(tmp_path / "cluster.json", [b.node(MARKUP, zone=MARKUP), picky])
     (plugin := tmp_path / "picky.py").write_text(PLUGIN)
     with Extender(tmp_path, "--snapshot", snapshot, "--plugin", plugin) as extender:

@@ -8,23 +8,18 @@ import re
 import httpx
 import pytest
 
+from extender.engine import gangs
 from extender.kube.errors import ApiError
+from extender.model.gang import MIN_MEMBERS
 from extender.model.pod import parse_pod
 from extender.web.app import create_app
 from extender.web.status import routes
 from tests import builders as b
+from tests.status.reading import text_of
 from tests.status.scene import DOWN, GPU, replicas
 from tests.virtual_time import in_virtual_time
 from tests.web.support import Site
 from tests.webhook.support import Rig
-
-MIN_MEMBERS = "kube-extender.io/min-members"
-
-
-def text_of(markup):
-    main = markup.partition("<main>")[2].partition("</main>")[0]
-    main = re.sub(r"</?(a|b|code)\b[^>]*>", "", main)
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", main)).split())
 
 
 def read(site, path, status=200):
@@ -69,7 +64,7 @@ def client_of(app):
         ),
         ({"annotations": {MIN_MEMBERS: "3"}, "cpu": 2}, "no room for 3", "room for 1 more"),
         ({"cpu": 6}, "No node fits", "uncordon node-7"),
-        ({"schedulerName": "volcano"}, "the scheduler volcano", "does not call this extender"),
+        ({"schedulerName": "volcano"}, "the scheduler volcano", "has not called this replica"),
         ({}, "fits 1 node now", "check that the scheduler default-scheduler is running"),
     ],
 )
@@ -79,6 +74,16 @@ def test_a_group_leads_with_its_cause_and_names_the_thing_to_do(pod, cause, advi
     for path in ("/", "/pending", "/pods/default/work-1"):
         assert re.search(f"{cause}.*{advice}", read(site, path)), read(site, path)
     assert "3 pods in default Priority 0 · waiting 10 min" in read(site, "/")
+
+
+def test_a_gang_that_is_too_large_to_plan_in_one_step_shows_its_last_answer(monkeypatch):
+    members = replicas("Job", "big", 65, 5, cpu=1, annotations={MIN_MEMBERS: "65"})
+    site = Site(b.node("a"), *members)
+    bring(site, members[0])
+    monkeypatch.setattr(gangs, "plan_gang", None)
+    for path in ("/", "/pods/default/big-0"):
+        page = read(site, path)
+        assert re.search("no room for 65 members.*run: extender explain big-0 -n default", page)
 
 
 def test_stuck_pods_come_first_and_then_it_goes_by_priority_and_age():
@@ -111,7 +116,7 @@ def test_links_alone_lead_to_every_pending_pod_and_every_node():
     while todo:
         for link in set(links(site, "/" + todo.pop().removeprefix("./"))) - seen:
             seen.add(link)
-            todo += [] if re.match("pods/|nodes/|openapi", link) else [link]
+            todo += [] if re.match("pods/|nodes/|openapi|metrics", link) else [link]
     assert {f"pods/default/{pod['metadata']['name']}" for pod in pods} <= seen
     assert {f"nodes/n{n}" for n in range(250)} <= seen
 
@@ -151,7 +156,8 @@ def test_a_reserved_pod_is_not_on_its_node_and_a_bound_one_keeps_the_scores_that
     site.ledger.observe_pod(parse_pod(b.pod("later", cpu=6, on="roomy")))
     page = read(site, "/pods/default/web")
     assert "It is on roomy." in page
-    assert "score of 75 Runner-up snug, with 62 Fitted 2 nodes Rejected 1 Insufficient cpu" in page
+    assert "score of 75 Runner-up snug, with 62 Scores 75 LeastRequestedPriority" in page
+    assert "Fitted 2 nodes Rejected 1 Insufficient cpu" in page
     assert "Weighted scores snug 62" in read(site, "/pods/default/web?afresh=1")
     assert "cpu 100% 0 free 8 requested of 8" in read(site, "/nodes/roomy")
 
@@ -207,6 +213,22 @@ def test_the_api_page_has_every_path_and_field_of_the_openapi_document():
     schemas = document["components"]["schemas"].values()
     fields = {field for schema in schemas for field in schema.get("properties", ())}
     assert {*document["paths"], *fields, "PodUID"} <= set(page.replace(",", "").split())
+
+
+@in_virtual_time
+async def test_tabs_on_one_page_share_a_refresh(monkeypatch):
+    built, build = [], routes.overview_page
+
+    def counting(scheduler):
+        built.append(1)
+        return (yield from build(scheduler))
+
+    monkeypatch.setattr(routes, "overview_page", counting)
+    async with client_of(Site(b.node("a")).app) as client:
+        for rounds in (1, 2):
+            tabs = (client.get("/", headers={routes.REFRESH_HEADER: "1"}) for _ in range(9))
+            assert all("No pod is pending" in tab.text for tab in await asyncio.gather(*tabs))
+            assert len(built) == rounds
 
 
 def random_cluster(chance):

@@ -3,6 +3,8 @@
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from extender.pacing import paced
+
 T = TypeVar("T")
 
 Steps = Generator[None, None, T]
@@ -20,6 +22,19 @@ class Page(NamedTuple):
 
 def problem(status: int, title: str, text: str) -> Page:
     return Page("problem.html", {"title": title, "text": text}, status)
+
+
+async def finish(steps: Steps[T], *, work: float, rest: float) -> T:
+    """Rests `rest` seconds for every `work` seconds."""
+    results = []
+
+    def to_the_end() -> Steps[None]:
+        results.append((yield from steps))
+        yield  # The last step earns a rest too.
+
+    async for _ in paced(to_the_end(), work=work, rest=rest):
+        pass
+    return results[0]
 
 
 def chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:

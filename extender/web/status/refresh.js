@@ -1,7 +1,7 @@
 // Keeps the page current, and says so when it is not. It asks for this page's URL and nothing else.
 const EVERY = 5000, GIVE_UP_AFTER = 30000, OLD_AFTER = 20000;
 const byId = (id) => document.getElementById(id);
-let shownAt = Date.now(), paused = false, failed = false;
+let shownAt = Date.now(), paused = false, failed = false, timer;
 
 function showAge() {
   const age = Date.now() - shownAt, isOld = failed || age > OLD_AFTER;
@@ -33,6 +33,7 @@ function swap(html) {
 const isWanted = () => !paused && !document.hidden && !getSelection().toString();
 
 async function refresh() {
+  clearTimeout(timer);
   if (isWanted()) {
     try {
       const options = { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(GIVE_UP_AFTER) };
@@ -47,7 +48,7 @@ async function refresh() {
     }
     showAge();
   }
-  setTimeout(refresh, isWanted() ? EVERY : 500);
+  timer = setTimeout(refresh, isWanted() ? EVERY : 500);
 }
 
 byId("pause").hidden = false;
@@ -56,4 +57,4 @@ byId("pause").onclick = () => {
   byId("pause").textContent = paused ? "Resume" : "Pause";
 };
 setInterval(showAge, 1000);
-setTimeout(refresh, EVERY);
+timer = setTimeout(refresh, EVERY);

@@ -1,5 +1,6 @@
 """Turns a page's values into HTML. Names and reasons come from a cluster, and stay text."""
 
+import re
 from base64 import b64encode
 from datetime import UTC, datetime
 from functools import cache
@@ -65,6 +66,7 @@ def environment() -> Environment:
         "grouped": "{:,}".format,
         "segment": lambda text: quote(text, safe="", errors="replace"),
         "taint": spell_taint,
+        "wrapping": _wrapping,
     }
     for name in made.list_templates():
         made.get_template(name)
@@ -76,6 +78,11 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds // size:,.0f}\N{NO-BREAK SPACE}{unit}"
     return f"{max(0, seconds):.0f}\N{NO-BREAK SPACE}s"
+
+
+def _wrapping(text: str) -> Markup:
+    """Lets a long key or path break after its punctuation, and not inside a word."""
+    return Markup("<wbr>").join(re.split(r"(?<=[/:=])", printable(text)))
 
 
 def _visible(value: object) -> object:

@@ -5,12 +5,11 @@ import asyncio
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
 
-from extender.pacing import paced
 from extender.telemetry.history import Outcome
 from extender.web.status.api import api_page
 from extender.web.status.nodes import node_page, nodes_page
 from extender.web.status.overview import decisions_page, overview_page
-from extender.web.status.page import Page, Steps, problem
+from extender.web.status.page import Page, Steps, finish, problem
 from extender.web.status.pending import group_page, pending_page
 from extender.web.status.pods import pod_by_uid, pod_page, search_page
 from extender.web.status.rendering import HEADERS, environment, render
@@ -32,24 +31,30 @@ def add_status_page(app: FastAPI, scheduler: Scheduler) -> None:
     router, ledger = APIRouter(include_in_schema=False), scheduler.ledger
     turns = {rest: asyncio.Lock() for rest in (REST, REST_IN_A_REFRESH)}
 
-    async def answer(request: Request, steps: Steps[Page]) -> Response:
-        rest = REST_IN_A_REFRESH if REFRESH_HEADER in request.headers else REST
-        responses: list[Response] = []
-        async with turns[rest]:
-            if await request.is_disconnected():
-                return Response(status_code=499)
-            await asyncio.sleep(rest)
-            async for _ in paced(build(request, steps, responses), work=WORK_SLICE, rest=rest):
-                pass
-        return responses[0]
+    refreshes: dict[str, asyncio.Task[Response]] = {}
 
-    def build(request: Request, steps: Steps[Page], responses: list[Response]) -> Steps[None]:
+    async def answer(request: Request, steps: Steps[Page]) -> Response:
+        if REFRESH_HEADER not in request.headers:
+            return await in_turn(request, steps, REST)
+        # Tabs on one page share a refresh, and so does one that has given up and asks again.
+        url = str(request.url)
+        if url not in refreshes:
+            refreshes[url] = asyncio.create_task(in_turn(request, steps, REST_IN_A_REFRESH))
+            refreshes[url].add_done_callback(lambda _: refreshes.pop(url))
+        return await asyncio.shield(refreshes[url])
+
+    async def in_turn(request: Request, steps: Steps[Page], rest: float) -> Response:
+        async with turns[rest]:
+            await asyncio.sleep(rest)
+            return await finish(build(request, steps), work=WORK_SLICE, rest=rest)
+
+    def build(request: Request, steps: Steps[Page]) -> Steps[Response]:
         replica = replica_of(scheduler)  # First, so that the page is no older than its time.
         page = yield from steps
         # Links are relative, so that they work under a proxy's prefix.
         root = "../" * (request.scope["raw_path"].count(b"/") - 1) or "./"
         html = yield from render(page, replica=replica, root=root, url=request.url)
-        responses.append(HTMLResponse(html, page.status, HEADERS))
+        return HTMLResponse(html, page.status, HEADERS)
 
     def once_synced(steps: Steps[Page], status: int = 503) -> Steps[Page]:
         if not has_synced(scheduler.feed):
