@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from extender.actions.callers import Mode
 from extender.actions.context import Context
 from extender.cache.nodeset import NodeSet, union, without
+from extender.engine.verdict import Verdict
 from extender.model.pod import Pod
+from extender.rules.user.runner import UserRule
 
 MAX_PODS = 200_000
 
@@ -20,8 +22,10 @@ class Waiter:
     departures: int = 0
     message: str = ""
     """Why it was refused. Empty if it was inherited."""
-    proposed: Sequence[str] = ()
-    """Advise mode: the nodes on which the scheduler last wanted to preempt, in vain."""
+    preemptible: NodeSet = 0
+    """Advise mode: the nodes on which the scheduler might preempt, if it tried the pod again."""
+    by_filter: bool = False
+    """The last that we heard of it was a filter call, which found no node."""
     inherited: bool = False
     """Another process refused it: this one before a restart, or another replica."""
     open: bool = True
@@ -37,16 +41,29 @@ class Waiters:
         self._nodes = context.cluster.nodes
         self.by_uid: dict[str, Waiter] = {}
 
+    def filtered_out(
+        self, pod: Pod, offered: NodeSet, mode: Mode, message: str, verdict: Verdict
+    ) -> None:
+        self.refused(pod, offered, mode, message)
+        if waiter := self.by_uid.get(pod.uid):
+            waiter.by_filter = True
+            if mode is Mode.ADVISE:
+                # The scheduler has these rules too, and rejects these nodes once its view is ours.
+                rules = self._context.engine.policy.predicates
+                shared = {name for name, rule in rules if not isinstance(rule, UserRule)}
+                waiter.preemptible = union(r.nodes for r in verdict.rejections if r.rule in shared)
+
     def refused(self, pod: Pod, offered: NodeSet, mode: Mode, message: str) -> None:
         withheld, now = without(self._nodes.present, offered), self._context.clock()
         self._add(pod, Waiter(mode, now, withheld, self._nodes.departures, message))
 
     def refused_victims(self, pod: Pod, proposed: Sequence[str]) -> None:
+        nodes = union(map(self._nodes.bit, proposed))
         if not self.is_open(pod.uid):
-            offered = union(map(self._nodes.bit, proposed))
-            self.refused(pod, offered, Mode.ADVISE, "no victims would make room")
+            self.refused(pod, nodes, Mode.ADVISE, "no victims would make room")
         if waiter := self.by_uid.get(pod.uid):
-            waiter.proposed, waiter.checked_version = proposed, -1
+            waiter.preemptible |= nodes
+            waiter.by_filter, waiter.checked_version = False, -1
 
     def inherit(self, pod: Pod) -> None:
         mode = self._context.callers.active_mode(pod.spec.scheduler_name) or Mode.DECIDE
@@ -60,9 +77,7 @@ class Waiters:
         return uid in self.by_uid and self.by_uid[uid].open
 
     def was_just_filtered_out(self, uid: str) -> bool:
-        """Whether the last that we heard of the pod was a filter call, which we refused."""
-        waiter = self.by_uid.get(uid)
-        return bool(waiter and waiter.open and not waiter.inherited and not waiter.proposed)
+        return self.is_open(uid) and self.by_uid[uid].by_filter
 
     def nodes_for(self, uid: str) -> NodeSet:
         """The nodes that the scheduler last offered for the pod, and any that have come since."""
@@ -77,7 +92,7 @@ class Waiters:
         """In advise mode the scheduler preempts only on nodes that its own filters rejected."""
         if waiter.mode is Mode.DECIDE or waiter.inherited:
             return self.nodes_for(uid)
-        return union(map(self._nodes.bit, waiter.proposed))
+        return waiter.preemptible & self._nodes.present
 
     def _add(self, pod: Pod, waiter: Waiter) -> None:
         earlier = self.by_uid.get(pod.uid)
