@@ -6,16 +6,14 @@ from collections.abc import Iterator
 from extender.cli.text import headline, section
 from extender.model.text import printable
 from extender.whatif.auditing import Audit, Violation
-from extender.whatif.wording import counted
 
 PODS_SHOWN = 20
 
 
 def audit_lines(found: Audit) -> Iterator[str]:
     guilty = len({violation.pod for violation in found.violations})
-    verb = "breaks" if guilty == 1 else "break"
-    total = counted(found.pods, "running pod")
-    yield headline(f"{guilty:,} of {total} {verb} the rules.", good=found.is_yes)
+    summary = f"Running pods that break the rules: {guilty:,} of {found.pods:,}."
+    yield headline(summary, good=found.is_yes)
     by_reason = defaultdict(list)
     for violation in found.violations:
         by_reason[f"{violation.rule}: {violation.reason}"].append(violation)

@@ -11,14 +11,14 @@ from extender.engine.policy import Policy
 from extender.engine.verdict import Rejection
 from extender.model.gang import Terms, gang_of
 from extender.model.pod import Pod
-from extender.model.taints import Taint, Toleration
+from extender.model.taints import Toleration
 from extender.rules.claims import STORAGE_KINDS, claims_of
 from extender.rules.reasons import Cause
 from extender.rules.user.owners import AWAITING
 from extender.rules.user.runner import UserRule
 from extender.whatif.answer import Answer, Caveat, Undermines
+from extender.whatif.new_nodes import is_passing
 from extender.whatif.placing import Progress
-from extender.whatif.relaxations import CONDITION_PREFIX
 from extender.whatif.wording import some
 from extender.whatif.workload import comes_with_node, is_static
 
@@ -27,7 +27,6 @@ _ABOUT_ARRIVALS = frozenset(
     """CheckNodeReadable CheckNodeCondition CheckNodeUnschedulable CheckNodeMemoryPressure
     CheckNodeDiskPressure CheckNodePIDPressure""".split()  # noqa: SIM905
 )
-_AUTOSCALERS_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 
 
 @dataclass(frozen=True)
@@ -95,10 +94,6 @@ def _move(pod: Pod, engine: Engine, judge: "_Judge") -> str | None:
     return decision.node
 
 
-def _is_passing(taint: Taint) -> bool:
-    return taint.key.startswith(CONDITION_PREFIX) or taint.key in _AUTOSCALERS_TAINTS
-
-
 class _Judge:
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
         self._cluster = cluster
@@ -124,7 +119,7 @@ class _Judge:
             self._note_unjudged(placed, "The pod cannot be read" if home else "The node is missing")
             return ()
         pod = placed.on("")
-        if passing := list(filter(_is_passing, cluster.nodes.slot(placed.node_name).node.taints)):
+        if passing := list(filter(is_passing, cluster.nodes.slot(placed.node_name).node.taints)):
             excuses = (Toleration(taint.key, "Exists", "", "") for taint in passing)
             tolerations = (*pod.spec.tolerations, *excuses)
             pod = pod._replace(spec=pod.spec._replace(tolerations=tolerations))

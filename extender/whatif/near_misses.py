@@ -10,7 +10,8 @@ from itertools import islice
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
-from extender.cache.numbers import ZERO
+from extender.cache.nodeset import from_indexes
+from extender.cache.numbers import ZERO, NodeNumbers
 from extender.engine.pipeline import Engine
 from extender.engine.policy import Policy
 from extender.engine.verdict import Rejection
@@ -46,6 +47,10 @@ def nearest_nodes(cluster: Cluster, pod: Pod, rejections: list[Rejection]) -> li
     failures = ZERO
     for rejection in rejections:
         failures = failures.step(rejection.nodes, 1)
+        if resource := rejection.short_resource:  # A full GPU node is nearer than one with no GPU.
+            states = cluster.nodes.states(rejection.nodes)
+            lacking = [node.index for node in states if not node.allocatable.get(resource)]
+            failures = failures + NodeNumbers.constant(len(rejections), from_indexes(lacking))
     nearest: list[NodeState] = []
     for count, level in sorted(failures.groups(cluster.nodes.present).items()):
         queues = []

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 MAX_TAINTS = 10  # An autoscaler can give each node a taint of its own.
 # Kubernetes sets these taints on a node that is cordoned or unwell. The cure is on the node.
-CONDITION_PREFIX = "node.kubernetes.io/"
+_CONDITION_PREFIX = "node.kubernetes.io/"
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,17 @@ def _spelt_out(change: str | Taint, rejection: Rejection, opened: NodeSet, clust
     if isinstance(change, Taint):
         if change.key == CORDON.key:
             return f"uncordon {names}"
-        return f"repair {names}: {change.key.removeprefix(CONDITION_PREFIX)}"
+        return f"repair {names}: {change.key.removeprefix(_CONDITION_PREFIX)}"
     resource = rejection.short_resource
     if resource == POD_SLOTS:
         return f"move a pod off {names}, or raise maxPods there"
     if resource and opened:
-        most = max(free(node, resource) for node in cluster.nodes.states(opened))
-        if most:
-            return f"request less {resource} (the first node opens at {spell(resource, most)})"
+        room = [free(node, resource) for node in cluster.nodes.states(opened)]
+        if most := max(room):
+            last = f", the last at {spell(resource, min(room))}" if min(room) < most else ""
+            return (
+                f"request less {resource} (the first node opens at {spell(resource, most)}{last})"
+            )
     return change
 
 
@@ -85,7 +88,7 @@ def _variants(
         return pod._replace(spec=spec._replace(**fields))
 
     def tolerating(taint: Taint) -> tuple[str | Taint, Pod]:
-        if taint.key.startswith(CONDITION_PREFIX):  # One condition may bring two effects.
+        if taint.key.startswith(_CONDITION_PREFIX):  # One condition may bring two effects.
             always = Toleration(taint.key, "Exists", "", "")
             return Taint(taint.key, "", ""), changed(tolerations=(*spec.tolerations, always))
         toleration = Toleration(taint.key, "Equal", taint.value, taint.effect)

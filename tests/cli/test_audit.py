@@ -38,7 +38,7 @@ def test_each_move_counts_on_those_before_it(audit, disks):
     cluster = [b.node("hdd", 8, labels={"disk": "hdd"}), b.node("ssd", 3, labels={"disk": "ssd"})]
     cluster += [b.pod(f"db{n}", 2, on="hdd", labels={"db": ""}, priority=-n) for n in range(2)]
     cluster += [b.pod("web", on="hdd", namespace="shop"), b.pod("waiting", labels={"db": ""})]
-    assert audit(cluster)["text"].startswith("0 of 3 running pods break the rules.")
+    assert audit(cluster)["text"].startswith("Running pods that break the rules: 0 of 3.")
     answer = audit(cluster, *disks)
     broken = {"node": "hdd", "rule": "Disks", "reason": "node(s) had the wrong disk"}
     assert answer["violations"] == [

@@ -194,6 +194,18 @@ def test_a_brief_explanation_has_the_advice_alone():
     assert (explainer.explanation.advice, explainer.explanation.nearest) == (["uncordon a"], [])
 
 
+def test_a_full_gpu_node_is_nearer_than_one_without_gpus(explain):
+    gpus = {"a.b/gpu": "2"}
+    cluster = [*(b.node(f"n{n}", 8) for n in range(5)), b.node("gpu", 4, extra=gpus)]
+    answer = explain([*cluster, b.pod("busy", 4, on="gpu", extra=gpus)], b.pod("p", 1, extra=gpus))
+    assert answer["nearest"][0]["node"] == "gpu"
+
+
+def test_a_smaller_request_is_given_for_the_first_and_the_last_node(explain):
+    answer = explain([b.node("a", 3), b.node("b", 1)], b.pod("p", 4))
+    assert changes(answer) == {"request less cpu (the first node opens at 3, the last at 1)": 2}
+
+
 def test_a_bound_pod_is_judged_off_its_node_and_gets_each_rules_score(tmp_path):
     claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
     bound = b.pod("web", cpu=3, on="a", namespace="shop", resourceClaims=claims)

@@ -10,6 +10,7 @@ from extender.feed.kinds import KINDS
 from extender.feed.snapshot import load_snapshot
 from extender.kube import client
 from extender.model.fields import FieldError
+from extender.model.gang import GROUP_LABEL
 from extender.model.pod import parse_pod
 from extender.whatif.admission import Admission
 from extender.whatif.inventory import PLANNING_KINDS, Inventory
@@ -19,8 +20,10 @@ from tests.cli.asking import owned_by, run, save, workload
 from tests.cli.defaulted import CLUSTER, PODS, REFUSED
 from tests.live import binaries
 from tests.live.api import Refused
+from tests.live.custom_kinds import custom_kind, dataset_kind, node_metrics, usage
 from tests.live.extender import refusal
 from tests.live.process import wait_for
+from tests.plugins.cookbook import dataset, write_cookbook
 
 SECRET = "hunter2"
 DEFAULT = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
@@ -44,7 +47,7 @@ def test_a_manifest_becomes_the_pod_and_the_claim_that_the_api_server_makes(plan
     for obj in [*CLUSTER, *classes, b.node("a")]:
         plane.create(obj)
     admission = Admission()
-    load_snapshot(take_snapshot(plane, tmp_path / "snapshot.json"), admission.learn)
+    load_snapshot(take_snapshot(plane, tmp_path / "snapshot.json"), Inventory(admission).learn)
 
     def dry_run(obj):
         path = plane.path(obj["kind"], None, obj["metadata"]["namespace"])
@@ -176,6 +179,38 @@ def test_every_source_gives_one_answer_and_it_is_the_schedulers(furnished, tmp_p
     with plane.scheduler():
         message = wait_for(lambda: refusal(plane.get("Pod", "waiting")))
     assert message.startswith(orjson.loads(explained)["message"])
+
+
+def test_a_snapshot_has_what_gangs_and_users_rules_read(plane, tmp_path):
+    write_cookbook(tmp_path)
+    plugins = ["--plugin", tmp_path / "near_data.py", "--plugin", tmp_path / "calm_nodes.py"]
+    groups = ("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", "Namespaced")
+    member = {GROUP_LABEL: "g", "dataset": "d"}
+    done = {"on": "a", "status": {"phase": "Succeeded"}}
+    plane.create_all([b.node("a", 64), b.node("busy"), b.node("near")])
+    plane.create_all([b.pod("history", **done), b.pod("finished", labels=member, **done)])
+    plane.create_all([b.pod("up", on="a", labels=member), b.pod("waiting", 1, labels=member)])
+    with (
+        dataset_kind(plane) as datasets,
+        node_metrics(plane) as metrics,
+        custom_kind(plane, *groups) as pod_groups,
+    ):
+        plane.request(
+            "POST", pod_groups, b.thing(groups[0], "PodGroup", "g", spec={"minMember": 3})
+        )
+        plane.request("POST", datasets, dataset("d", ["near"]))
+        plane.request("POST", metrics, usage("busy", "4"))
+        live = ["--kubeconfig", plane.kubeconfig]
+        (whole := tmp_path / "whole.json").write_text(run("snapshot", *live, *plugins).stdout)
+        (answer,) = {
+            run("explain", "waiting", *source, *plugins, "-ojson").stdout
+            for source in (live, ["--snapshot", whole])
+        }
+        plain = take_snapshot(plane, tmp_path / "plain.json")
+    found = orjson.loads(answer)
+    assert (found["fits"], found["best"], found["gang"]["started"]) == (["a", "near"], "near", 2)
+    assert "history" not in whole.read_text()
+    assert run("explain", "waiting", "--snapshot", plain, *plugins).exit_code == 3
 
 
 PROBE = {"httpGet": {"port": 80}, "initialDelaySeconds": 0}
