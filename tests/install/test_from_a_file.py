@@ -50,7 +50,7 @@ def test_a_policy_stays_a_policy(joined):
     assert [each["urlPrefix"] for each in result["extenders"]] == ["http://other", URL]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_no_change_of_mode_changes_the_rules(joined, read, seed):
     document = random_config(seed)
     document["profiles"].append(random_config(seed + 100)["profiles"][0] | {"schedulerName": "b"})

@@ -101,6 +101,15 @@ def test_doctor_reports_an_extender_that_was_not_given_the_file(plane, tmp_path)
     assert status == 1
 
 
+def test_start_up_names_the_hard_constraints_that_a_policy_leaves_off(tmp_path):
+    policy = written(tmp_path / "policy.json", {"predicates": [{"name": "GeneralPredicates"}]})
+    snapshot = written(tmp_path / "snapshot.json", b.node("n"))
+    with Extender(tmp_path, "--snapshot", snapshot, "--policy", policy) as extender:
+        lines = extender.log_path.read_text().splitlines()
+    (warning,) = [line for line in lines if "left off" in line]
+    assert "MatchInterPodAffinity" in orjson.loads(warning)["rules"]
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_the_scheduler_accepts_what_each_mode_makes_of_a_random_file(plane, tmp_path, seed):
     config = random_config(seed) | {"clientConnection": {"kubeconfig": str(plane.kubeconfig)}}
