@@ -41,13 +41,17 @@ class PodSpec(NamedTuple):
     host_ports: tuple[HostPort, ...] = ()
     images: tuple[str, ...] = ()
     claims_devices: bool = False
-    gated: bool = False
+    gates: tuple[str, ...] = ()
     scheduler_name: str = "default-scheduler"
     service_account: str = "default"
     scheduling_group: str = ""
     """The name of the Kubernetes PodGroup that it belongs to."""
     required_features: frozenset[str] = frozenset()
     """What a node must list in its status.declaredFeatures."""
+
+    @property
+    def gated(self) -> bool:
+        return bool(self.gates)
 
 
 class Pod(NamedTuple):
@@ -182,7 +186,7 @@ def _spec(raw: Json, meta: Meta, resize: Resize, features: frozenset[str]) -> Po
         host_ports=tuple([port for container in everything for port in container.host_ports]),
         images=tuple([container.image for container in everything]),
         claims_devices=bool(each(raw, "resourceClaims", text, "name")),
-        gated=bool(each(raw, "schedulingGates", text, "name")),
+        gates=each(raw, "schedulingGates", text, "name"),
         scheduler_name=text(raw, "schedulerName") or "default-scheduler",
         service_account=text(raw, "serviceAccountName") or "default",
         scheduling_group=nested(raw, "schedulingGroup", text, "podGroupName"),

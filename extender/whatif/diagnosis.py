@@ -26,8 +26,11 @@ def diagnose(engine: Engine, pod: Pod, *, with_gang: bool = True) -> Diagnosis |
     """
     found = []
     if pod.spec.gated:
-        advice = "remove its spec.schedulingGates, or see why the controller that set them has not"
-        found.append(Diagnosis(GATED, [advice]))
+        advice = [
+            f'remove "{gate}" from its spec.schedulingGates, or see why its controller has not'
+            for gate in pod.spec.gates
+        ]
+        found.append(Diagnosis(GATED, advice))
     elif with_gang and (gang := gang_of(pod)):
         found += _of_gang(engine.cluster, pod, gang)
     if refusal := engine.filter(pod, 0).refusal:

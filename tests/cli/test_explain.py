@@ -137,7 +137,8 @@ def test_a_missing_claim_hides_no_other_rule(explain):
 def test_a_gate_leads_though_the_pod_fits(explain):
     answer = explain([b.node("a")], b.pod("new", schedulingGates=[{"name": "example.com/quota"}]))
     assert answer["text"].startswith("default/new cannot start: Scheduling is blocked")
-    assert (answer["fits"], len(answer["advice"])) == (["a"], 1)
+    assert answer["fits"] == ["a"]
+    assert answer["advice"][0].startswith('remove "example.com/quota" from')
 
 
 CLAIMS = {
