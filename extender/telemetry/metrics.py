@@ -60,17 +60,20 @@ class Metrics:
         self.rules: defaultdict[str, RuleStats] = defaultdict(RuleStats)
         self.reloads = ReloadStats()
 
-    def failing_rules(self) -> list[str]:
-        """A line for each rule that has failed lately, and one if the files are not in force."""
+    def failures(self) -> dict[str, str]:
+        """Each rule that has failed lately, and a reload that has, in words, with the error."""
         since = time() - FAILING_FOR
-        lines = [
-            f"rule {name} has failed {stats.failures} time(s), last with: {stats.last_error}"
+        errors = {
+            f"rule {name} has failed {stats.failures} time(s)": stats.last_error
             for name, stats in self.rules.items()
             if stats.last_error_at > since
-        ]
+        }
         if problem := self.reloads.last_error:
-            lines.append(f"the rules could not be reloaded: {printable(problem)}")
-        return lines
+            errors["the rules could not be reloaded"] = printable(problem)
+        return errors
+
+    def failing_rules(self) -> list[str]:
+        return [f"{what}: {error}" for what, error in self.failures().items()]
 
     def reloaded(self, policy: Policy) -> None:
         """The counts of rules that stay go on. Their errors were in code that has been replaced."""

@@ -119,7 +119,8 @@ class Scheduler:
         if pod.uid in self._filtering.advised:
             self._bind_order.expect(pod.uid)
         if probe.ANNOTATION in pod.annotations:
-            failed = probe.with_failures(filtered.failed, self.metrics.failing_rules())
+            # Anyone may create a probe pod, so it does not get the errors, which may quote others.
+            failed = probe.with_failures(filtered.failed, list(self.metrics.failures()))
             filtered = Filtered(filtered.names, failed, failed if filtered.unresolvable else {})
         if ahead:
             await self._ahead.run(pod, room_has_opened=was_refused and bool(filtered.names))

@@ -1,6 +1,5 @@
 """`extender doctor` against installations that are healthy, and ones that are not."""
 
-import re
 import signal
 import subprocess
 
@@ -180,7 +179,8 @@ def test_a_failing_priority_is_reported_though_pods_are_placed(plane, tmp_path, 
         node_of(plane, "p")
         status, output = doctor(plane)
     assert "default-scheduler calls the extender" in output
-    assert re.search(r"FINDING rule ByRack has failed .*KeyError: 'rack'", output), output
+    assert "FINDING rule ByRack has failed" in output, output
+    assert "KeyError" not in output
     assert (status, "1 finding." in output) == (1, True), output
 
 
