@@ -111,4 +111,4 @@ def test_markup_stays_text_a_long_value_opens_and_an_open_tab_is_honest(browser,
         assert browser.find("#state").is_displayed()
     browser.refresh_now()
     assert browser.text("#old").startswith("The extender does not answer. This page is")
-    assert not browser.find("#state").is_displayed()
+    assert browser.text(".strip").startswith("As of")  # Neither "ready" nor "Working replica".

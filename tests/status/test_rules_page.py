@@ -69,8 +69,7 @@ def test_a_rule_that_hangs_or_fails_on_a_page_is_not_held_against_real_pods(tmp_
     meta = {"ownerReferences": [OWNER]}
     stuck, sibling = b.pod("stuck", labels={"hang": "yes"}, meta=meta), b.pod("next", meta=meta)
     with serving(tmp_path, stuck, b.pod("odd", labels={"break": "yes"})) as extender:
-        page = text_of(extender.http.get("/").text)
-        assert "ran past its time budget" in page
-        assert "no such rack" in page
+        assert "no such rack" in text_of(extender.http.get("/pods/default/odd").text)
+        assert "ran past its time budget" in text_of(extender.http.get("/").text)
         assert extender.filter(sibling, ["a"], "/decide")["NodeNames"] == ["a"]
         assert 'failures_total{rule="Touchy"} 0' in extender.http.get("/metrics").text
