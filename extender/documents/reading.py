@@ -216,6 +216,8 @@ def _objects(located: Located, implied_kind: str = "") -> Iterator[Located]:
         hint = "; is the file cut short?" if "items" in data else ""
         raise located.error(f"expected the object's kind, such as Pod or List{hint}", ("kind",))
     if not (kind.endswith("List") and "items" in data):
+        if "items" in data and kind.lower().endswith("list") and is_built_in(data):
+            raise located.error(f"unknown kind; did you mean {kind[:-4].title()}List?", ("kind",))
         data["kind"] = kind
         yield located
         return

@@ -83,3 +83,9 @@ def test_a_mistake_is_named_with_its_line(tmp_path, all_files_are_large, written
     path.write_bytes(lines.lstrip().replace(b'"priority":1', written))
     result = run("explain", "p", "--snapshot", path)
     assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
+
+
+def test_a_list_whose_kind_is_miswritten_is_not_dropped(tmp_path, all_files_are_large):
+    path = save(tmp_path / "c.json", [b.node("a"), b.pod("p")])
+    path.write_bytes(path.read_bytes().replace(b'"List"', b'"list"'))
+    assert "kind: unknown kind; did you mean List?" in run("audit", "--snapshot", path).stderr
