@@ -18,7 +18,8 @@ from extender.model.pod import Pod
 RULE = "Gang"
 # Each member searches for its own victims, so each search weighs few nodes.
 NODES_A_SEARCH = 16
-DOMAINS_TO_COMPARE = 8
+# Victims are chosen in several domains and compared, as far as this many searches go.
+SEARCHES_TO_COMPARE = 128
 
 
 def refusal(pod: Pod, reason: str, nodes: NodeSet) -> Refusal:
@@ -129,7 +130,8 @@ class _Planner:
             return None
         room = Room(self._engine, self._members, evicting_below=lowest)
         plans = filter(None, map(self._preempt_in, room.most_free_first(domains, self._needed)))
-        return min(islice(plans, DOMAINS_TO_COMPARE), key=_cost, default=None)
+        enough = max(1, SEARCHES_TO_COMPARE // self._needed)
+        return min(islice(plans, enough), key=_cost, default=None)
 
     def _preempt_in(self, domain: NodeSet) -> Plan | None:
         plan = self._fill_domain(domain, preempt=True)

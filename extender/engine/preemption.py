@@ -1,11 +1,12 @@
 """Searches the nodes for the cheapest way to make room for a pod."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodes import NodeState
-from extender.cache.nodeset import NodeSet, from_indexes, to_indexes, union, without
+from extender.cache.nodeset import NodeSet, first, from_indexes, union, without
 from extender.engine.decision import Preemption
 from extender.engine.pipeline import Engine
 from extender.engine.victims import Budgets, evictable, preempt_on
@@ -94,18 +95,21 @@ def _wanted(best: Preemption, enough: int) -> int:
 
 
 def _batches(cluster: Cluster, nodes: NodeSet, size: int) -> Iterator[list[int]]:
-    """The nodes' slots, a batch at a time, by the lowest priority that each node holds."""
-    queue: list[int] = []
+    slots = _by_lowest_priority(cluster, nodes)
+    while batch := list(islice(slots, size)):
+        yield batch
+
+
+def _by_lowest_priority(cluster: Cluster, nodes: NodeSet) -> Iterator[int]:
+    """The nodes' slots, by the lowest priority that each holds. Most searches want only a few."""
     for _, counts in sorted(cluster.by_priority.items(), key=lambda level: level[0]):
         holding = nodes & counts.nonzero()
-        queue += to_indexes(holding)
         nodes ^= holding
-        while len(queue) >= size:
-            yield queue[:size]
-            del queue[:size]
+        while holding:
+            yield (slot := first(holding))
+            holding ^= 1 << slot
         if not nodes:
-            break
-    yield queue
+            return
 
 
 def _prospects(engine: Engine, pod: Pod, nodes: NodeSet) -> list[_Prospect]:

@@ -144,7 +144,7 @@ class Filtering:
     def _refused(self, pod: Pod, offer: Offer, verdict: Verdict, mode: Mode) -> None:
         context, nominations = self._context, self._ledger.nominations
         message = verdict.message(offer.nodes.bit_count() + len(offer.unknown))
-        self._waiters.filtered_out(pod, offer.nodes, mode, message, verdict)
+        self._waiters.refused(pod, offer.nodes, mode, message, by_filter=True)
         context.history.refused(pod, message)
         for rule in {rejection.rule for rejection in verdict.rejections}:
             context.metrics.rule_refusals.labels(rule).inc()

@@ -43,6 +43,8 @@ class VictimReview:
             if was_refused and self._fits(pod):
                 return {}
             accepted = await self._amend(pod, proposed)
+        if pod.uid in self._context.ledger.departed:  # Deleted while we were at it.
+            return {}
         if accepted:
             options = {node: frozenset(victims.uids) for node, victims in accepted.items()}
             self._nominations.propose(pod, options, self._context.clock())

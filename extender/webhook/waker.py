@@ -13,6 +13,7 @@ import structlog
 from extender.actions.callers import Mode
 from extender.actions.context import Context
 from extender.actions.writer import Lane
+from extender.cache.nodeset import NodeSet, union
 from extender.kube.errors import KubeError
 from extender.ledger.reservations import Stage
 from extender.model.gang import gang_of, has_our_marks
@@ -20,6 +21,7 @@ from extender.model.pod import Pod
 from extender.pacing import paced
 from extender.rules.claims import needs_scheduler
 from extender.rules.contract import RuleError
+from extender.rules.user.runner import UserRule
 from extender.webhook.placer import Placer
 from extender.webhook.preemptor import Preemptor
 from extender.webhook.waiters import Waiter, Waiters
@@ -35,6 +37,9 @@ WORK_SLICE, REST = 0.002, 0.018
 REST_IN_A_SEARCH = 0.045
 # How long a pod that our watch has never shown is kept in mind.
 UNSEEN_FOR = 60.0
+
+# Advise mode: after this many, the scheduler must have reasons of its own not to preempt.
+WAKES_TO_PREEMPT = 8
 
 log = structlog.get_logger()
 
@@ -119,7 +124,8 @@ class Waker:
                 fits = True  # Its gang needs the scheduler to tell us which nodes would do.
             else:
                 fits = self._placer.could_place(pod, nodes)
-            nodes = self._waiters.nodes_to_preempt_on(pod.uid, waiter)
+            if waiter.mode is Mode.ADVISE and not fits:
+                nodes = self._where_the_scheduler_preempts(pod, waiter)
             if fits or not nodes:
                 return Prospect.YES if fits else Prospect.NO
             if self._placer.is_resting(pod) or self._preemptor.is_resting(pod):
@@ -130,6 +136,15 @@ class Waker:
             return Prospect.YES if victims else Prospect.NO
         except RuleError:
             return Prospect.NO
+
+    def _where_the_scheduler_preempts(self, pod: Pod, waiter: Waiter) -> NodeSet:
+        """On the nodes that its own filters reject, and it has none of the users' rules."""
+        engine = self._context.engine
+        nodes = engine.cluster.holding_pods_below(pod.priority) & engine.cluster.nodes.present
+        if not nodes or waiter.wakes >= WAKES_TO_PREEMPT:
+            return 0
+        shared = {name for name, rule in engine.policy.predicates if not isinstance(rule, UserRule)}
+        return union(r.nodes for r in engine.filter(pod, nodes).rejections if r.rule in shared)
 
     def _wake(self, pod: Pod, waiter: Waiter) -> None:
         waiter.wakes += 1
