@@ -62,8 +62,10 @@ def eventually(condition, what, timeout=180):
 
 
 def is_running(pod):
-    assert pod["status"]["phase"] != "Failed", f"the kubelet refused it: {pod['status']}"
-    return pod["status"]["phase"] == "Running"
+    status = pod["status"]
+    # A deleted pod can end as Failed too, but only a refusal, such as OutOfcpu, gives a reason.
+    assert "reason" not in status, f"the kubelet refused it: {status}"
+    return status["phase"] == "Running"
 
 
 def seconds_to_place(cluster, name, **details):
@@ -145,6 +147,11 @@ def test_routed_pods_run_and_the_kubelet_refuses_none(cluster):
     cluster.create(*(pod(f"burst-{i}", slots=1) for i in range(3 * SLOTS)))
     assert_the_slots_are_filled_exactly(cluster)
     assert {each["spec"]["schedulerName"] for each in cluster.get("pods")} == {NAME}
+
+    # One that bypasses the scheduler shows that a refusal would have been noticed.
+    cluster.create(pod("intruder", slots=1, nodeName="node"))
+    with pytest.raises(AssertionError, match="the kubelet refused it"):
+        eventually(lambda: is_running(cluster.get("pod", "intruder")), "the kubelet's verdict")
 
 
 def test_a_preemptor_starts_once_its_victim_has_really_ended(cluster):
