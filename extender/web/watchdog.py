@@ -14,8 +14,8 @@ from extender.webhook.scheduler import Scheduler
 
 # Seconds. After a shorter outage, the scheduler's own retries come soon enough.
 LONG_OUTAGE = 10
-# Seconds to fail for: the three probes, 3 s apart, that stop one scheduler, and not three more.
-ONE_RESTART = 10
+# Seconds to fail for: the three probes, 2 s apart, that stop one scheduler, and not three more.
+ONE_RESTART = 9
 
 
 class Watchdog:

@@ -53,7 +53,7 @@ spec:
     livenessProbe:
       $patch: replace
       httpGet: {host: 127.0.0.1, port: 8889, path: /scheduler-livez}
-      periodSeconds: 3
+      periodSeconds: 2
       timeoutSeconds: 3
       failureThreshold: 3
     volumeMounts:

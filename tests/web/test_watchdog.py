@@ -36,15 +36,15 @@ def restarts(outage=(), unready=(), calls=()):
 
 @pytest.mark.parametrize("end", [30, 60, 600])
 def test_an_outage_restarts_the_scheduler_once_and_only_after_its_end(end):
-    assert restarts(outage=range(10, end), unready=range(45, end + 5)) == [end + 6]
+    assert restarts(outage=range(10, end), unready=range(45, end + 5)) == [end + 4]
 
 
 def test_a_scheduler_that_calls_an_unready_extender_is_stopped():
-    assert restarts(unready=range(45, 900), calls=[60]) == [66]
+    assert restarts(unready=range(45, 900), calls=[60]) == [64]
 
 
 def test_that_holds_when_the_extender_alone_is_cut_off():
-    assert restarts(outage=range(10, 900), unready=range(45, 900), calls=[60]) == [66]
+    assert restarts(outage=range(10, 900), unready=range(45, 900), calls=[60]) == [64]
 
 
 def test_failed_calls_to_a_ready_extender_stop_nothing():

@@ -143,7 +143,7 @@ spec:
         # could hold the Lease for that long.
         livenessProbe:
           httpGet: {path: /scheduler-livez, port: 8889}
-          periodSeconds: 3
+          periodSeconds: 2
           timeoutSeconds: 3
           failureThreshold: 3
         readinessProbe: # /healthz passes even while the scheduler cannot list what it needs
