@@ -21,7 +21,8 @@ from extender.kube.watch import Watcher
 
 class PendingPods(asyncio.Queue):
     def put(self, pod):
-        self.put_nowait(pod["metadata"])
+        if not pod["spec"].get("nodeName"):
+            self.put_nowait(pod["metadata"])
 
     def ignore(self, *_):
         pass
@@ -37,10 +38,12 @@ async def keep_binding(client, pending):
 
 
 async def main(kubeconfig, scheduler_name):
-    ours = f"spec.nodeName=,spec.schedulerName={scheduler_name}"
+    # A watch that selects by node gets a short buffer, and a burst would overrun it.
+    ours = f"spec.schedulerName={scheduler_name}"
+    fields = keep(metadata=keep("namespace name uid"), spec=keep("nodeName"))
     resource, pending = Resource("Pod", "", ("v1",), "pods", ours), PendingPods()
     async with KubeClient(await load_credentials(find_context(Path(kubeconfig)))) as client:
-        watcher = Watcher(client, resource, pending, keep(metadata=keep("namespace name uid")))
+        watcher = Watcher(client, resource, pending, fields)
         writers = (keep_binding(client, pending) for _ in range(WIDTHS[Lane.BIND]))
         await asyncio.gather(watcher.run(), *writers)
 
