@@ -31,7 +31,8 @@ SEND_WITHIN = 10.0  # Less than the Lease lasts, so nothing is sent once another
 WORK_SLICE = 0.005
 POLL = 0.002
 
-BINDS_OUTSTANDING = 32
+# Deciding many pods in a row is quicker than deciding one after each Binding that lands.
+MOST_OUTSTANDING, REFILL_AT = 64, 32
 MAX_FAILED_WRITES = 3  # After that a gang's member is left to the scheduler, which backs off.
 
 log = structlog.get_logger()
@@ -68,10 +69,13 @@ class Ahead:
         queue.begin(caller, retry_refused=room_has_opened)
         has_left_one, yield_at = False, started + WORK_SLICE
         while context.clock() < started + PLACE_FOR and not context.feed.unready_reason():
-            if len(self._binding) >= BINDS_OUTSTANDING or not (pod := queue.pop()):
+            if len(self._binding) >= MOST_OUTSTANDING:
+                await self._until_outstanding(REFILL_AT, started + PLACE_FOR)
+                continue
+            if not (pod := queue.pop()):
                 if not self._binding:
                     break
-                await self._next_landing(started + PLACE_FOR)
+                await self._until_outstanding(len(self._binding) - 1, started + PLACE_FOR)
                 continue
             reservation = await self._place(pod, queue)
             if reservation and reservation.in_gang:
@@ -131,17 +135,17 @@ class Ahead:
             del self._binding[reservation]
             self._landed.set()
 
-    async def _next_landing(self, deadline: float) -> None:
-        self._landed.clear()
+    async def _until_outstanding(self, at_most: int, deadline: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(max(POLL, deadline - self._context.clock())):
-                await self._landed.wait()
+                while len(self._binding) > at_most:
+                    self._landed.clear()
+                    await self._landed.wait()
 
     async def _until_shown(self, sent: list[Reservation], deadline: float) -> None:
         """Once our watch has shown the Bindings, the scheduler's very likely has too."""
         clock = self._context.clock
-        while self._binding and clock() < deadline:
-            await self._next_landing(deadline)
+        await self._until_outstanding(0, deadline)
         deadline = min(deadline, clock() + SHOWN_WITHIN)
         while sent and clock() < deadline:
             if self._ledger.is_current(sent[-1]) and sent[-1].stage is Stage.WRITTEN:
