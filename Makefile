@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests wait for a control plane, so this is more than a small machine has cores.
+WORKERS ?= 3
 
 .PHONY: demo test e2e lint bench load manifests pin
 
@@ -7,7 +9,7 @@ demo: .venv/runtime
 	@$(BIN)/extender demo
 
 test: .venv/dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
 # The image and the chart under a real kubelet. See docs/deploy.md for what it needs.
 e2e: .venv/dev

@@ -26,6 +26,8 @@ class Journal:
     def __init__(self) -> None:
         self.version = 0
         self._changes: list[int] = []
+        # One decision asks the same question for each of its rules.
+        self._last_span, self._last_changed = (0, 0), 0
 
     def record(self, index: int) -> None:
         self.version += 1
@@ -38,7 +40,12 @@ class Journal:
         missed = self.version - version
         if missed > len(self._changes):
             return 0
-        return without(nodes, from_indexes(self._changes[-missed:])) if missed else nodes
+        if not missed:
+            return nodes
+        if self._last_span != (version, missed):
+            self._last_span = (version, missed)
+            self._last_changed = from_indexes(self._changes[-missed:])
+        return without(nodes, self._last_changed)
 
 
 @dataclass(slots=True)

@@ -1,7 +1,7 @@
 """A set of nodes is an int with one bit a node, so set algebra runs in C."""
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import accumulate, compress
 from operator import or_
 from typing import TypeVar
@@ -59,9 +59,16 @@ def to_flags(nodes: NodeSet) -> bytes:
 
 def pick(items: Sequence[T], nodes: NodeSet) -> list[T]:
     """The items at the set's indexes, in order."""
-    if nodes.bit_count() * _DENSE > nodes.bit_length():
+    count = nodes.bit_count()
+    if count == 1:  # The usual case: the node that the last pod went to.
+        return [items[nodes.bit_length() - 1]]
+    if count * _DENSE > nodes.bit_length():
         return list(compress(items, to_flags(nodes)))
-    return [items[index] for index in to_indexes(nodes)]
+    return [items[index] for index in _recent_indexes(nodes)]
+
+
+# Several rules in a row ask about the same nodes.
+_recent_indexes = lru_cache(maxsize=2)(to_indexes)
 
 
 def toggle(index: dict[T, NodeSet], key: T, nodes: NodeSet) -> None:

@@ -11,7 +11,7 @@ from extender.cache.nodeset import NodeSet, union, without
 from extender.cache.numbers import ZERO, NodeNumbers
 from extender.engine.decision import Placement, Refusal, RunnerUp
 from extender.engine.policy import NamedPredicate, Policy, WeightedPriority
-from extender.engine.ranking import Contest
+from extender.engine.ranking import Contest, next_in_turn
 from extender.engine.verdict import Rejection, Verdict
 from extender.model.demand import Demand
 from extender.model.frozen import EMPTY, FrozenMap
@@ -97,16 +97,18 @@ class Engine:
     def choose(self, pod: Pod, verdict: Verdict, node: NodeState | None = None) -> Placement:
         """The second half of `decide`. Given one of the feasible nodes, it only scores that."""
         nodes, slots = verdict.feasible, self.cluster.nodes.slots
-        contest = self._contest(pod, nodes)
+        contest, turn = self._contest(pod, nodes), self._next_tie
+        total = leaders = 0
         if not node:
             nominee = self.cluster.nominees.get(pod.uid)
             favoured = nodes & self.cluster.nodes.bit(nominee.node_name) if nominee else 0
-            node = slots[contest.winner(favoured or nodes, self._next_tie)[0]]
-        runner_up = None
-        if others := nodes ^ node.bit:
-            index, total = contest.winner(others, self._next_tie)
-            runner_up = RunnerUp(slots[index].name, total)
+            total, leaders = contest.leaders(favoured or nodes, turn)
+            node = slots[next_in_turn(leaders, turn)]
         scores, notes = contest.scores(node.bit), self.annotations(pod, node)
+        runner_up, tied = None, without(leaders, node.bit)
+        if others := nodes ^ node.bit:
+            total, next_best = (total, tied) if tied else contest.leaders(others, turn)
+            runner_up = RunnerUp(slots[next_in_turn(next_best, turn)].name, total)
         return Placement(pod, node.name, notes, verdict, scores, runner_up, self.policy.digest)
 
     def room_for_nominees_too(self, pod: Pod, nodes: NodeSet) -> NodeSet:

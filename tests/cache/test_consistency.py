@@ -259,5 +259,6 @@ def test_the_cache_and_its_verdicts_equal_those_built_afresh(seed, monkeypatch):
         history.remove(key)
     remembered = ("equivalence._entries", "pod_counts._counts", "pod_counts._queries")
     remembered += ("nodes._vacated_at",)  # one entry a slot
+    remembered += ("departed", "new_nodes")  # bounded in number, and in time
     leaks = [path for path in populated(history.ledger) if not any(r in path for r in remembered)]
     assert leaks == []

@@ -58,7 +58,13 @@ def test_the_same_node_wins_as_when_all_are_scored(seed, monkeypatch):
         monkeypatch.setattr(pipeline, "FEW_NODES", 0)
         chosen = hasty.choose(pod, Verdict(nodes, []))
         monkeypatch.setattr(pipeline, "FEW_NODES", 60)
-        assert chosen == thorough.choose(pod, Verdict(nodes, []))
+        expected = thorough.choose(pod, Verdict(nodes, []))
+        # Of the nodes that tie for second place, either may be named.
+        assert chosen._replace(runner_up=expected.runner_up) == expected
+        second = ledger.cluster.nodes.bit(chosen.runner_up.node)
+        assert chosen.runner_up.node != chosen.node
+        assert thorough.totals(pod, nodes).total(second) == expected.runner_up.total
+        assert chosen.runner_up.total == expected.runner_up.total
         ledger.observe_pod(chosen.placed)
         hasty.committed(chosen.placed)
         thorough.committed(chosen.placed)

@@ -57,7 +57,7 @@ def test_a_bind_whose_outcome_is_hidden_is_counted_once_on_the_right_node(plane,
     assert extender.bind(lost, "a") == ""
     assert extender.bind(lost, "a") == ""
     assert "another node" in extender.bind(lost, "b")
-    assert "not settled" in extender.filter(lost, NODES, "/decide")["Error"]
+    assert extender.filter(lost, NODES, "/decide")["NodeNames"] == ["a"]
     assert free_cores(extender) == {"a": 1, "b": 2}
 
     taken = plane.create(b.pod("bound-by-another", cpu=1))

@@ -24,6 +24,8 @@ class Referee:
         self._excused_gangs = set()
         self._node_lost_at = -SHOWN_WITHIN
         self._may_lack_events = False
+        self._failures = []
+        self._api.loop.set_exception_handler(lambda _, details: self._fail(f"uncaught: {details}"))
 
     def excuse(self, gang):
         """Something other than scheduling has taken members from this gang."""
@@ -48,14 +50,15 @@ class Referee:
 
     def check_write(self, replica, verb, pod):
         self.seen[verb] += 1
-        assert pod.scheduler == SCHEDULER, f"{verb} of {pod.name}, which is another scheduler's"
-        assert replica.was_called or verb == "patch", f"{verb} of {pod.name} by a standby"
+        if pod.scheduler != SCHEDULER:
+            self._fail(f"{verb} of {pod.name}, which is another scheduler's")
+        if not replica.was_called and verb != "patch":
+            self._fail(f"{verb} of {pod.name} by a standby")
 
     def _check_not_overbooked(self, pod):
         if node := self._api.nodes.get(pod.node):
-            assert self._api.has_room(pod, node, self._api.bound()), (
-                f"{pod.name} overbooks {node.name}"
-            )
+            if not self._api.has_room(pod, node, self._api.bound()):
+                self._fail(f"{pod.name} overbooks {node.name}")
         else:
             self._api.loop.call_soon(self._api.delete_pod, pod, True)  # As the collector would.
             self.excuse(pod.gang)
@@ -118,13 +121,13 @@ class Referee:
 
     def _fail(self, message):
         """Raised later, outside the extender, which might catch it."""
-        self.seen[f"failure: {message}"] += 1
+        self._failures.append(message)
 
     # After each step.
 
     def check_step(self):
         story, now = self._story, self._api.loop.time()
-        assert not (failures := [key for key in self.seen if key.startswith("failure")]), failures
+        assert not self._failures, self._failures[0]
         alive = [replica for replica in story.replicas if replica.is_alive]
         for part in filter(None, [story.scheduler, *alive]):
             part.raise_if_crashed()

@@ -24,6 +24,9 @@ async def play(seed, log=lambda line: None):
         await asyncio.sleep(story.dice.choice([0, 0, 0.003, 0.02, 0.3, 1, 3]))
         story.referee.check_step()
     story.weather.clear()
+    if story.dice.random() < 0.2:  # Last, since any later change would make the scheduler retry.
+        await asyncio.sleep(10)
+        story.restart_with_one_more_seat()
     for _ in range(SETTLE_WITHIN):
         await asyncio.sleep(1)
         story.referee.check_step()
@@ -109,6 +112,10 @@ class Story:
         self.api.seats += 1
         for replica in self.replicas:
             replica.service.use(rules_with(self.api.seats))
+
+    def restart_with_one_more_seat(self):
+        self.restart_extender()
+        self.reload_with_one_more_seat()
 
     def create_odd_pod(self):
         """Another scheduler's pod, or one whose author has written a nomination on it."""

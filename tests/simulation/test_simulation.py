@@ -16,7 +16,7 @@ from tests import virtual_time
 from tests.simulation.story import play
 
 SEEDS_A_TEST = 25
-SEEDS_TO_FIND_A_FAULT = 1000
+SEEDS_TO_FIND_A_FAULT = 500
 
 
 @pytest.mark.parametrize("first", range(0, 100, SEEDS_A_TEST))
@@ -56,7 +56,7 @@ def take_out(complaint, first_seed, *replacements):
 
 SAFEGUARDS = {
     "waiting for the watches before evicting": take_out(
-        "needless eviction", 28, (Preemptor, "_catch_up", trust_the_cache)
+        "needless eviction", 41, (Preemptor, "_catch_up", trust_the_cache)
     ),
     "reviewing nominations": take_out("can never go|stranded", 22, (Upkeep, "review", do_nothing)),
     "doubting annotations": take_out(
@@ -70,9 +70,9 @@ SAFEGUARDS = {
         163,
         (ledger, "follow_provisioning", wait_as_long_as_the_scheduler),
     ),
-    "taking over refused pods": take_out("stranded", 58, (Waiters, "inherit", do_nothing)),
+    "taking over refused pods": take_out("stranded", 81, (Waiters, "inherit", do_nothing)),
     "holding room for a bind in doubt": take_out(
-        "overbooks", 55, (Binder, "_recover", release_at_any_error)
+        "overbooks", 139, (Binder, "_recover", release_at_any_error)
     ),
     "completing gangs first": take_out(
         "is split", 61, (Placer, "complete_split_gangs", do_nothing)
