@@ -128,7 +128,10 @@ class Stage:
         since = self.plane.etcd.revision()
         marker = [self._marker.copy("burst-marker")]
         loader.store(self.plane, loader.for_scheduler(run.scheduler_name, marker))
-        next(loader.bindings(self.plane, BURST_LABEL, since, time.monotonic() + 180))
+        if not next(loader.bindings(self.plane, BURST_LABEL, since, time.monotonic() + 60), None):
+            logs = [process.log()[-3000:] for process in (run.scheduler, run.extender) if process]
+            status = self.plane.get("Pod", "burst-marker")["status"]
+            raise TimeoutError("\n".join([f"{run.scheduler_name} bound nothing: {status}", *logs]))
         loader.delete_named(self.plane, "burst-marker")
 
     @contextmanager
