@@ -27,6 +27,7 @@ class Scenario:
     pod_count: int
     workloads: dict
     rounds: int
+    serve_options: tuple = ()
 
 
 def generated(size, burst, names=None, rounds=None):
@@ -49,4 +50,7 @@ def traced(folder, burst, rounds=None):
     for number, pod in enumerate(pods):
         pod["metadata"] |= {"name": f"burst-trace-{number:05}", "labels": {BURST_LABEL: "yes"}}
     chosen = {"trace": Workload("the trace's first pods", pods)}
-    return Scenario("Alibaba trace", "", alibaba.read_nodes(folder), [], 0, chosen, rounds or 3)
+    # Some of its pods ask for several cards, which the default device plugin cannot serve.
+    options = ("--set", "SharedGpuFits.plugin=custom")
+    nodes = alibaba.read_nodes(folder)
+    return Scenario("Alibaba trace", "", nodes, [], 0, chosen, rounds or 3, options)

@@ -96,7 +96,7 @@ class Stage:
             loader.delete_named(plane, start)
         if run.scheduler:
             # Pods left in the scheduler's queue would slow the next burst.
-            wait_for(lambda: not _queued(run), interval=0.3)
+            run.scheduler.wait_until(lambda: time.sleep(0.3) or not _queued(run))
             self._check(workload, bound, is_finished=len(bound) == len(pods))
         return {
             "pods": len(bound),

@@ -6,7 +6,8 @@ Run it alone on the machine. See docs/performance.md for the method.
 import argparse
 import signal
 from collections import deque
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 
 import orjson
@@ -20,13 +21,15 @@ from tests.bench.workloads import workloads
 
 # The scheduler's own pass is nine tenths of advise mode's time, so more would show nothing new.
 ADVISED, MOST_NODES_ADVISED = ("plain", "spread"), 500
+# After more pauses than this, a kube-scheduler has been seen to stop following the cluster.
+BURSTS_A_START = 6
 
 
 def measure(stage, scenario, contenders, seconds, serve_options):
     for workload in scenario.workloads.values():
         stage.prepare(workload)
     names = [n for n in contenders if any(takes_part(n, scenario, w) for w in scenario.workloads)]
-    return compare(stage, scenario, names, seconds, serve_options)
+    return compare(stage, scenario, names, seconds, [*scenario.serve_options, *serve_options])
 
 
 def takes_part(contender, scenario, workload):
@@ -41,28 +44,34 @@ def compare(stage, scenario, names, seconds, serve_options):
     A machine's slow spells last minutes. So that one cannot fall on a single contender, all are
     started, and run each burst back to back in a rotating order while the others are paused.
     """
+    turns = {name: [{"bursts": {}} for _ in range(scenario.rounds)] for name in names}
+    steps = list(product(range(scenario.rounds), scenario.workloads))
+    for first in range(0, len(steps), BURSTS_A_START):
+        with paused(stage, names, serve_options) as runs:
+            for number, key in steps[first : first + BURSTS_A_START]:
+                order, workload = deque(names), scenario.workloads[key]
+                order.rotate(number)
+                for name in (name for name in order if takes_part(name, scenario, key)):
+                    with runs[name].resumed():
+                        burst = stage.burst(workload, runs[name], seconds)
+                    turns[name][number]["bursts"][workload.title] = burst
+                    progress.print(f"  {name}, {workload.title}: {burst['pods_per_second']:.1f}/s")
+                for name, run in runs.items():
+                    turns[name][number] |= footprint(run)
+    return turns
+
+
+@contextmanager
+def paused(stage, names, serve_options):
     with ExitStack() as stack:
-        runs, turns = {}, {name: [] for name in names}
+        runs = {}
         for name in names:
             stage.rest()
             scheduler_name = name.ljust(len(DEFAULT_SCHEDULER), "x")
             contender = running(stage.plane, name, scheduler_name, serve_options)
             runs[name] = stack.enter_context(contender)
             runs[name].send(signal.SIGSTOP)
-        order = deque(names)
-        for number in range(1, scenario.rounds + 1):
-            progress.print(f"{scenario.title}: round {number} of {scenario.rounds}")
-            bursts = {name: {} for name in names}
-            for key, workload in scenario.workloads.items():
-                for name in (name for name in order if takes_part(name, scenario, key)):
-                    with runs[name].resumed():
-                        burst = stage.burst(workload, runs[name], seconds)
-                    bursts[name][workload.title] = burst
-                    progress.print(f"  {name}, {workload.title}: {burst['pods_per_second']:.1f}/s")
-            for name, run in runs.items():
-                turns[name].append({"bursts": bursts[name], **footprint(run)})
-            order.rotate()
-        return turns
+        yield runs
 
 
 def footprint(run):
