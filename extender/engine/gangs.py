@@ -1,25 +1,23 @@
 """Plans a gang whole: at least its minimum of members, in one domain if it asks for that."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet
-from extender.engine.decision import Placement, Plan, Preemption, Refusal
-from extender.engine.gang_room import Room, shape_of
+from extender.engine.decision import Plan, Refusal
+from extender.engine.gang_draft import Draft, nominations_lifted
+from extender.engine.gang_room import Room
 from extender.engine.pipeline import Engine
-from extender.engine.preemption import search
 from extender.engine.verdict import Rejection, Verdict
 from extender.model.gang import Gang, Terms, gang_of
 from extender.model.pod import Pod
 
 RULE = "Gang"
-# Each member searches for its own victims, so each search weighs few nodes.
-NODES_A_SEARCH = 16
 # Victims are chosen in several domains and compared, as far as this many searches go.
 SEARCHES_TO_COMPARE = 128
+SEARCHES_A_STEP = 24
 
 
 def refusal(pod: Pod, reason: str, nodes: NodeSet) -> Refusal:
@@ -38,23 +36,29 @@ def plan_gang(
     Members beyond the minimum are in the plan if they fit. `allowed` limits some members to some
     nodes, by UID. With `preempt`, the plan may have victims. The words of a reason never vary.
     """
-    cluster, gang = engine.cluster, gang_of(waiting[0])
+    gang = gang_of(waiting[0])
     assert gang
-    if reason := why_incomplete(cluster, waiting[0], gang, len(waiting)):
+    if reason := why_incomplete(engine.cluster, waiting[0], gang, len(waiting)):
         return reason
-    every_terms = [cluster.gangs.terms(member, gang) for member in waiting]
-    terms = max(terms for terms in every_terms if isinstance(terms, Terms))
-    needed = max(1, terms.minimum - cluster.gangs.started(waiting[0], gang))
-    planner = _Planner(engine, waiting, allowed or {}, needed)
-    domains = domains_for(cluster, gang, terms.within)
-    with _nominations_lifted(cluster, waiting) as nominated:
-        plan = planner.as_nominated(nominated, domains) or planner.tightest(domains)
-        if not plan and preempt:
-            plan = planner.cheapest(domains)
-    if not plan and cluster.gangs.started(waiting[0], gang) >= terms.minimum:
-        return why_left_out(gang)
-    where = f" within one {terms.within}" if terms.within else ""
-    return plan or f'gang "{gang.name}" has no room for {terms.minimum} members{where}'
+    planner = _Planner(engine, gang, waiting, allowed or {})
+    plan = planner.without_victims()
+    if not plan and preempt:
+        plan = [None, *planner.search_for_victims()][-1]
+    return plan or planner.why_no_room()
+
+
+def search_for_gang(
+    engine: Engine, waiting: Sequence[Pod], allowed: Mapping[str, NodeSet]
+) -> Iterator[Plan | None]:
+    """For a gang that needs victims: the best plan so far, after each short step.
+
+    Between steps others may use the cluster, so check a plan before acting on it.
+    """
+    gang = gang_of(waiting[0])
+    if gang and not why_incomplete(engine.cluster, waiting[0], gang, len(waiting)):
+        planner = _Planner(engine, gang, waiting, allowed)
+        if not planner.without_victims():
+            yield from planner.search_for_victims()
 
 
 def why_incomplete(cluster: Cluster, member: Pod, gang: Gang, waiting: int) -> str | None:
@@ -91,107 +95,94 @@ def domains_for(cluster: Cluster, gang: Gang, label: str) -> list[NodeSet]:
     return [domains[value] for value in sorted(domains)]
 
 
-@contextmanager
-def _nominations_lifted(cluster: Cluster, members: Sequence[Pod]) -> Iterator[dict[str, NodeSet]]:
-    """Room that is held for one member must not keep out another. Gives their nodes, by UID."""
-    lifted = {m.uid: cluster.nominees.pop(m.uid) for m in members if m.uid in cluster.nominees}
-    try:
-        yield {uid: cluster.nodes.bit(nominee.node_name) for uid, nominee in lifted.items()}
-    finally:
-        cluster.nominees.update(lifted)
-
-
 class _Planner:
     def __init__(
-        self, engine: Engine, members: Sequence[Pod], allowed: Mapping[str, NodeSet], needed: int
+        self, engine: Engine, gang: Gang, waiting: Sequence[Pod], allowed: Mapping[str, NodeSet]
     ) -> None:
         self._engine = engine
-        self._cluster = engine.cluster
+        self._cluster = cluster = engine.cluster
+        self._gang = gang
         self._allowed = allowed
-        self._needed = needed
+        every_terms = [cluster.gangs.terms(member, gang) for member in waiting]
+        self._terms = max(terms for terms in every_terms if isinstance(terms, Terms))
+        self._missing = self._terms.minimum - cluster.gangs.started(waiting[0], gang)
+        self._needed = max(1, self._missing)
+        self._domains = domains_for(cluster, gang, self._terms.within)
+        self._departures = cluster.nodes.departures
         # Large members are the hardest to fit, so they choose first.
-        self._members = sorted(members, key=lambda m: (-m.priority, _largest_first(m)))
+        self._members = sorted(waiting, key=lambda m: (-m.priority, _largest_first(m)))
 
-    def as_nominated(self, nominated: dict[str, NodeSet], domains: list[NodeSet]) -> Plan | None:
-        """Victims were evicted to make room for exactly this, so it is tried first."""
-        if len(nominated) < self._needed:
-            return None
-        home = next((domain for domain in domains if domain & max(nominated.values())), 0)
-        return self._fill(lambda member: nominated.get(member.uid, 0) & home)
+    def without_victims(self) -> Plan | None:
+        return self._as_nominated() or self._in_tightest_domain()
 
-    def tightest(self, domains: list[NodeSet]) -> Plan | None:
-        roomy = Room(self._engine, self._members).tightest_first(domains, self._needed)
-        return next(filter(None, (self._fill_domain(domain) for domain in roomy)), None)
-
-    def cheapest(self, domains: list[NodeSet]) -> Plan | None:
+    def search_for_victims(self) -> Iterator[Plan | None]:
         lowest = self._members[-1].priority
         may_preempt = self._engine.policy.may_preempt(self._members[0])
         if not may_preempt or not self._cluster.holding_pods_below(lowest):
-            return None
-        room = Room(self._engine, self._members, evicting_below=lowest)
-        plans = filter(None, map(self._preempt_in, room.most_free_first(domains, self._needed)))
-        enough = max(1, SEARCHES_TO_COMPARE // self._needed)
-        return min(islice(plans, enough), key=_cost, default=None)
+            return
+        best, plans_wanted = None, max(1, SEARCHES_TO_COMPARE // self._needed)
+        for domain in self._room(lowest).most_free_first(self._domains, self._needed):
+            plan = None
+            for plan in self._preempt_in(domain):  # noqa: B007
+                yield best
+            if plan:
+                best, plans_wanted = min(best or plan, plan, key=_cost), plans_wanted - 1
+                yield best
+            if not plans_wanted:
+                return
 
-    def _preempt_in(self, domain: NodeSet) -> Plan | None:
-        plan = self._fill_domain(domain, preempt=True)
+    def why_no_room(self) -> str:
+        if self._missing <= 0:
+            return why_left_out(self._gang)
+        minimum, within = self._terms
+        where = f" within one {within}" if within else ""
+        return f'gang "{self._gang.name}" has no room for {minimum} members{where}'
+
+    def _as_nominated(self) -> Plan | None:
+        """Victims were evicted to make room for exactly this, so it is tried first."""
+        nominees = filter(None, (self._cluster.nominees.get(m.uid) for m in self._members))
+        nominated = {each.uid: self._cluster.nodes.bit(each.node_name) for each in nominees}
+        if len(nominated) < self._needed:
+            return None
+        home = next((domain for domain in self._domains if domain & max(nominated.values())), 0)
+
+        def nodes_for(member: Pod) -> NodeSet:
+            return self._usable(member, nominated.get(member.uid, 0) & home)
+
+        return Draft(self._engine, self._members, self._needed, nodes_for).plan()
+
+    def _in_tightest_domain(self) -> Plan | None:
+        roomy = self._room().tightest_first(self._domains, self._needed)
+        return next(filter(None, (self._draft(domain).plan() for domain in roomy)), None)
+
+    def _preempt_in(self, domain: NodeSet) -> Iterator[Plan | None]:
+        """None after each step, and last the plan, if there is one."""
+        draft = self._draft(domain, victims=[])
+        while draft.advance(SEARCHES_A_STEP):
+            yield None
+        plan = draft.plan()
         # A gang that is evicted whole frees much room, so victims chosen before it may be spared.
         members = [victim for victim in plan.victims if gang_of(victim)] if plan else []
-        if not plan or not members or len(members) == len(plan.victims):
-            return plan
-        with self._cluster.supposing(removed=members):
-            again = self._fill_domain(domain, preempt=True)
-        if not again or len(members) + len(again.victims) >= len(plan.victims):
-            return plan
-        return Plan(again.placements, [*members, *again.victims], plan.budget_violations)
+        if plan and 0 < len(members) < len(plan.victims):
+            draft = self._draft(domain, victims=members)
+            while draft.advance(SEARCHES_A_STEP):
+                yield None
+            if (again := draft.plan()) and len(again.victims) < len(plan.victims):
+                plan = again._replace(budget_violations=plan.budget_violations)
+        yield plan
 
-    def _fill_domain(self, domain: NodeSet, *, preempt: bool = False) -> Plan | None:
-        return self._fill(lambda _: domain, preempt=preempt)
+    def _room(self, evicting_below: int | None = None) -> Room:
+        with nominations_lifted(self._cluster, self._members):
+            return Room(self._engine, self._members, evicting_below)
 
-    def _fill(self, nodes_for: Callable[[Pod], NodeSet], *, preempt: bool = False) -> Plan | None:
-        placements: list[Placement] = []
-        evictions: list[Preemption] = []
-        left = self._members
-        with ExitStack() as supposed:
-            # One member may need another beside it, so go round until a round places nobody.
-            while left:
-                placed_before, stuck_shapes, unplaced = len(placements), set(), []
-                for member in left:
-                    nodes = nodes_for(member)
-                    nodes &= self._allowed.get(member.uid, nodes)
-                    shape = (shape_of(member), nodes)
-                    may_evict = preempt and len(placements) < self._needed
-                    decision = (
-                        None if shape in stuck_shapes else self._decide(member, nodes, may_evict)
-                    )
-                    if not decision:
-                        stuck_shapes.add(shape)
-                        unplaced.append(member)
-                        continue
-                    if isinstance(decision, Preemption):
-                        evictions.append(decision)
-                        supposed.enter_context(self._cluster.supposing(removed=decision.victims))
-                        freed = self._cluster.nodes.bit(decision.node)
-                        decision = self._engine.choose(member, Verdict(freed, []))
-                    placements.append(decision)
-                    supposed.enter_context(self._cluster.supposing(added=[decision.placed]))
-                left = unplaced if len(placements) > placed_before else []
-        if len(placements) < self._needed:
-            return None
-        victims = [victim for eviction in evictions for victim in eviction.victims]
-        return Plan(placements, victims, sum(each.budget_violations for each in evictions))
+    def _draft(self, domain: NodeSet, victims: Sequence[Pod] | None = None) -> Draft:
+        nodes_for = partial(self._usable, nodes=domain)
+        return Draft(self._engine, self._members, self._needed, nodes_for, victims)
 
-    def _decide(
-        self, member: Pod, nodes: NodeSet, may_evict: bool
-    ) -> Placement | Preemption | None:
-        decision = self._engine.decide(member, nodes)
-        if isinstance(decision, Placement):
-            return decision
-        if not may_evict:
-            return None
-        # At the gang's lowest priority, so that no member evicts another.
-        modest = member._replace(spec=member.spec._replace(priority=self._members[-1].priority))
-        return [None, *search(self._engine, modest, nodes, NODES_A_SEARCH, enough=1)][-1]
+    def _usable(self, member: Pod, nodes: NodeSet) -> NodeSet:
+        """Nodes may leave between the steps of a search, and others take their slots."""
+        allowed = nodes & self._allowed.get(member.uid, nodes)
+        return self._cluster.nodes.survivors(allowed, self._departures)
 
 
 def _largest_first(member: Pod) -> tuple[int, int, int]:

@@ -15,14 +15,14 @@ def can_still_land(engine: Engine, nominees: Iterable[Pod], leaving: Sequence[Po
     """
     cluster = engine.cluster
     waiting = [nominee for nominee in nominees if nominee.uid not in cluster.pods]
-    if _fit_in_turn(engine, waiting, leaving):
+    if fit_in_turn(engine, waiting, leaving):
         return True
     homes = [(nominee, cluster.nodes.get(nominee.node_name)) for nominee in waiting]
     lower = [other for nominee, node in homes if node for other in evictable(nominee, node)]
-    return bool(leaving) and _fit_in_turn(engine, waiting, [*leaving, *lower])
+    return bool(leaving) and fit_in_turn(engine, waiting, [*leaving, *lower])
 
 
-def _fit_in_turn(engine: Engine, nominees: Sequence[Pod], removed: Sequence[Pod]) -> bool:
+def fit_in_turn(engine: Engine, nominees: Sequence[Pod], removed: Sequence[Pod]) -> bool:
     cluster = engine.cluster
     with cluster.supposing(removed=removed), ExitStack() as landed:
         for nominee in nominees:

@@ -1,6 +1,6 @@
 """Decide mode's one way to give a pod a node: alone, or together with its gang."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from extender.actions.context import Context
@@ -60,11 +60,12 @@ class Placer:
                 if not isinstance(terms, str) and self._gangs.started(member, gang) < terms.minimum:
                     self._place_member(member, gang, self.nodes_for(member))
 
-    def plan_gang(self, pod: Pod, nodes: NodeSet, *, preempt: bool = False) -> Plan | str:
+    def plan_gang(self, pod: Pod, nodes: NodeSet) -> Plan | str:
         """For the pod, on these nodes, and the other members that are waiting."""
-        members = self.waiting_with(pod)
-        allowed = {member.uid: self.nodes_for(member) for member in members} | {pod.uid: nodes}
-        return gangs.plan_gang(self._context.engine, members, allowed, preempt=preempt)
+        return gangs.plan_gang(self._context.engine, *self._candidates(pod, nodes))
+
+    def search_for_gang(self, pod: Pod, nodes: NodeSet) -> Iterator[Plan | None]:
+        return gangs.search_for_gang(self._context.engine, *self._candidates(pod, nodes))
 
     def waiting_with(self, pod: Pod) -> list[Pod]:
         """The members of its gang that have no node yet, itself first."""
@@ -91,6 +92,10 @@ class Placer:
     def forget_gangs_that_left(self) -> None:
         for gang in self._setbacks.keys() - self._gangs.pending.by_gang.keys():
             del self._setbacks[gang]
+
+    def _candidates(self, pod: Pod, nodes: NodeSet) -> tuple[list[Pod], dict[str, NodeSet]]:
+        members = self.waiting_with(pod)
+        return members, {m.uid: self.nodes_for(m) for m in members} | {pod.uid: nodes}
 
     def _is_waiting(self, member: Pod) -> bool:
         return member.uid not in self._context.cluster.pods

@@ -1,5 +1,7 @@
 """Decide mode's preemption: choose victims, confirm them on a fresh view, and follow up."""
 
+import asyncio
+from contextlib import suppress
 from typing import NamedTuple
 
 import structlog
@@ -8,11 +10,13 @@ from extender.actions.context import Context
 from extender.actions.evictor import Evictor
 from extender.cache.nodeset import NodeSet, union, without
 from extender.engine.decision import Plan
+from extender.engine.gang_draft import nominations_lifted
+from extender.engine.nominees import fit_in_turn
 from extender.engine.preemption import search
 from extender.engine.victims import preempt_on
 from extender.kube.errors import KubeError
 from extender.ledger.nominations import Nomination, Phase
-from extender.model.gang import gang_of
+from extender.model.gang import Gang, gang_of
 from extender.model.pod import Pod
 from extender.pacing import paced
 from extender.rules.contract import RuleError
@@ -22,7 +26,9 @@ from extender.webhook.waiters import Waiters
 
 # All in seconds.
 WORK_SLICE = 0.005
-LONGEST_SEARCH = 2.0  # Then the best so far is taken. The scheduler waits 5 for our answer.
+# The scheduler waits 5 for our answer. After this, a pod takes the best victims so far, and a
+# gang's search goes on in the background.
+LONGEST_SEARCH = 2.0
 LONG_SEARCH = 0.005
 # A long search that finds nothing is not repeated for this many times its length.
 REST_FACTOR = 20
@@ -48,32 +54,28 @@ class Preemptor:
         self._resting_until: dict[object, float] = {}
         self._unconfirmed: list[_Choice] = []
         self._is_confirming = False
+        self._gangs_searching: set[Gang] = set()
 
     async def make_room(self, pod: Pod, nodes: NodeSet) -> bool:
         """For a pod that fits none of the nodes. Whether victims are now chosen or leaving."""
         if self._nominations.is_waiting(pod.uid):
             return True
-        plan = None if self.is_resting(pod) else await self.find_victims(pod, nodes)
-        placed = self._context.cluster.pods
-        if not plan or any(placement.pod.uid in placed for placement in plan.placements):
+        if self.is_resting(pod) or not self._could_have_victims(pod):
             return False
-        self._unconfirmed.append(_Choice(pod, self._nominations.record(plan, Phase.CHOSEN), plan))
-        if not self._is_confirming:
-            self._is_confirming = True
-            self._context.writer.start(self._confirm_all())
-        return True
+        if not (gang := gang_of(pod)):
+            return self._choose(pod, await self.find_victims(pod, nodes))
+        self._gangs_searching.add(gang)
+        searching = self._context.writer.start(self._choose_for_gang(pod, gang, nodes))
+        await asyncio.wait([searching], timeout=LONGEST_SEARCH)
+        return self._nominations.is_waiting(pod.uid)
 
     async def find_victims(self, pod: Pod, nodes: NodeSet, rest: float = 0) -> Plan | None:
         """Changes nothing. The loop gets `rest` seconds for each slice of work."""
         context = self._context
-        if not pod.spec.may_preempt or not context.cluster.holding_pods_below(pod.priority):
+        if not self._could_have_victims(pod):
             return None
         started = context.clock()
-        if gang_of(pod):
-            found = self._placer.plan_gang(pod, nodes, preempt=True)
-            plan = found if isinstance(found, Plan) and found.victims else None
-        else:
-            plan = await self._search(pod, nodes, rest)
+        plan = await (self._search_for_gang if gang_of(pod) else self._search)(pod, nodes, rest)
         now = context.clock()
         if plan:
             context.metrics.preempt_seconds.observe(now - started)
@@ -84,7 +86,39 @@ class Preemptor:
         return plan
 
     def is_resting(self, pod: Pod) -> bool:
-        return self._context.clock() < self._resting_until.get(gang_of(pod) or pod.uid, 0)
+        """Whether a search for it is under way, or has lately failed at great cost."""
+        key = gang_of(pod) or pod.uid
+        is_searching = key in self._gangs_searching
+        return is_searching or self._context.clock() < self._resting_until.get(key, 0)
+
+    def _could_have_victims(self, pod: Pod) -> bool:
+        return pod.spec.may_preempt and bool(self._context.cluster.holding_pods_below(pod.priority))
+
+    def _choose(self, pod: Pod, plan: Plan | None) -> bool:
+        if not plan or not self._are_all_waiting(plan):
+            return False
+        self._unconfirmed.append(_Choice(pod, self._nominations.record(plan, Phase.CHOSEN), plan))
+        if not self._is_confirming:
+            self._is_confirming = True
+            self._context.writer.start(self._confirm_all())
+        return True
+
+    def _are_all_waiting(self, plan: Plan) -> bool:
+        """A search takes time, in which its pods may be placed or deleted."""
+        placed, departed = self._context.cluster.pods, self._context.ledger.departed
+        return not any(p.pod.uid in placed or p.pod.uid in departed for p in plan.placements)
+
+    async def _choose_for_gang(self, pod: Pod, gang: Gang, nodes: NodeSet) -> None:
+        try:
+            with suppress(RuleError):  # It has been counted, and the gang goes on waiting.
+                self._choose(pod, await self.find_victims(pod, nodes))
+        finally:
+            self._gangs_searching.discard(gang)
+
+    async def _search_for_gang(self, pod: Pod, nodes: NodeSet, rest: float) -> Plan | None:
+        steps, clock = self._placer.search_for_gang(pod, nodes), self._context.clock
+        plans = [plan async for plan in paced(steps, work=WORK_SLICE, rest=rest, clock=clock)]
+        return plans[-1] if plans else None
 
     async def _search(self, pod: Pod, nodes: NodeSet, rest: float) -> Plan | None:
         context, best = self._context, None
@@ -103,7 +137,7 @@ class Preemptor:
                 choices, self._unconfirmed = self._unconfirmed, []
                 is_fresh = await self._catch_up()
                 async for choice in paced(choices, work=WORK_SLICE, rest=0, clock=context.clock):
-                    self._confirm(choice, is_fresh=is_fresh)
+                    await self._confirm(choice, is_fresh=is_fresh)
         finally:
             self._is_confirming = False
 
@@ -115,14 +149,16 @@ class Preemptor:
             return False
         return not self._context.feed.unready_reason()
 
-    def _confirm(self, choice: _Choice, *, is_fresh: bool) -> None:
+    async def _confirm(self, choice: _Choice, *, is_fresh: bool) -> None:
         context, nominations = self._context, self._nominations
         if not nominations.is_current(choice.nomination):
             return
         try:
-            plan = self._still_needed(choice) if is_fresh else None
+            plan = await self._still_needed(choice) if is_fresh else None
         except RuleError:
             plan = None
+        if not nominations.is_current(choice.nomination):
+            return
         nominations.end(choice.nomination, context.clock())
         if not plan:
             return  # If the pod fits now, or has other victims, the waker brings it back.
@@ -146,7 +182,7 @@ class Preemptor:
         except RuleError as error:
             return {str(error): nodes.bit_count()}
 
-    def _still_needed(self, choice: _Choice) -> Plan | None:
+    async def _still_needed(self, choice: _Choice) -> Plan | None:
         """The victims as the cluster is now. A request's body proves nothing: the watch must."""
         context = self._context
         pod = context.ledger.pending.get(choice.pod.uid)
@@ -160,13 +196,26 @@ class Preemptor:
         if without(new_nodes, nodes) and self._placer.could_place(pod, nodes | new_nodes):
             return None
         if gang_of(pod):
-            plan = self._placer.plan_gang(pod, nodes, preempt=True)
-            return plan if isinstance(plan, Plan) and plan.victims else None
+            plan = await self._search_for_gang(pod, nodes, rest=0)
+            return plan and self._as_things_stand(plan, pod)
         node = context.cluster.nodes.get(choice.plan.placements[0].node)
         if not node or context.engine_for_offered(pod).fits(pod, nodes):
             return None
         preemption = preempt_on(context.engine, pod, node)
         return preemption and Plan.of(preemption)
+
+    def _as_things_stand(self, plan: Plan, member: Pod) -> Plan | None:
+        """A gang's plan was made in steps, so it is checked whole before anyone is evicted."""
+        cluster, nodes = self._context.cluster, self._waiters.nodes_for(member.uid)
+        victims = [cluster.pods[each.uid] for each in plan.victims if each.uid in cluster.pods]
+        if not victims or not self._are_all_waiting(plan):
+            return None
+        if isinstance(self._placer.plan_gang(member, nodes), Plan):
+            return None
+        seated = [placement.placed for placement in plan.placements]
+        with nominations_lifted(cluster, seated):
+            fits = fit_in_turn(self._context.engine, seated, victims)
+        return plan._replace(victims=victims) if fits else None
 
     def _displace_lower_nominees(self, nomination: Nomination) -> None:
         context = self._context

@@ -5,15 +5,17 @@ import itertools
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import orjson
 
+from extender.model.gang import GROUP_LABEL, MIN_MEMBERS
 from tests import builders as b
 from tests.bench.arrivals import lone_pods
 from tests.bench.contenders import cpu_seconds, running, total, wait_until_idle
 from tests.bench.timeline import TIMED, timeline_of
 from tests.live.control_plane import ControlPlane
-from tests.live.extender import Extender
+from tests.live.extender import Extender, metric
 from tests.live.process import wait_for
 
 STUCK_SHAPES = [
@@ -121,25 +123,52 @@ def long_search(plane):
     for name in names:
         items += [b.pod(f"{name}-{i}", on=name, labels={"app": "batch"}) for i in range(99)]
         items += [b.pod(f"{name}-db", on=name, priority=10, labels=db)]
-    (snapshot := plane.directory / "full.json").write_bytes(
-        orjson.dumps({"kind": "List", "items": items})
-    )
+    snapshot = saved(plane, items)
     (plugin := plane.directory / "counting.py").write_text(COUNTING_RULE)
     for title, options in (("built-in rules", []), ("a user's rule too", ["--plugin", plugin])):
         with Extender(plane.directory, "--snapshot", snapshot, *options) as extender:
-            search = threading.Thread(target=extender.filter, args=(urgent, names, "/decide"))
-            started, pauses = time.monotonic(), []
-            search.start()
-            while search.is_alive():
-                asked = time.monotonic()
-                extender.status("/healthz")
-                pauses.append(time.monotonic() - asked)
-            seconds = time.monotonic() - started
-        print(f"A search, {title}: {seconds:.2f} s; /healthz waited up to {max(pauses):.3f} s")
+            search = partial(extender.filter, urgent, names, "/decide")
+            print(f"A search, {title}: {timed_beside_probes(extender, search)}")
+
+
+def large_gang(plane):
+    names, gpu = [f"n{i}" for i in range(5000)], "example.com/gpu"
+    items = [b.node(name, cpu=64, extra={gpu: "8"}) for name in names]
+    for name, i in itertools.product(names, range(10)):
+        items.append(b.pod(f"{name}-{i}", cpu=1, on=name, extra={gpu: 2 if i < 4 else None}))
+    for size in (100, 1000):
+        marks = {"labels": {GROUP_LABEL: "g"}, "meta": {"annotations": {MIN_MEMBERS: str(size)}}}
+        members = [b.pod(f"m{i}", 8, extra={gpu: 8}, priority=1, **marks) for i in range(size)]
+        with Extender(plane.directory, "--snapshot", saved(plane, items + members)) as extender:
+            figures = timed_beside_probes(extender, partial(evict_for, extender, members[0], names))
+        print(f"A gang of {size} with four victims for each, to the first eviction: {figures}")
+
+
+def evict_for(extender, member, names):
+    extender.filter(member, names, "/decide")
+    wait_for(lambda: metric(extender, "extender_evictions_total"), interval=0.05)
+
+
+def saved(plane, items):
+    snapshot = plane.directory / "snapshot.json"
+    snapshot.write_bytes(orjson.dumps({"kind": "List", "items": items}))
+    return snapshot
+
+
+def timed_beside_probes(extender, work):
+    working, started, pauses = threading.Thread(target=work), time.monotonic(), []
+    working.start()
+    while working.is_alive():
+        asked = time.monotonic()
+        extender.status("/healthz")
+        pauses.append(time.monotonic() - asked)
+    return f"{time.monotonic() - started:.2f} s; /healthz waited up to {max(pauses):.3f} s"
 
 
 def main():
-    cases = {case.__name__: case for case in (stuck_pods, storm, slow_rule, long_search)}
+    cases = {
+        case.__name__: case for case in (stuck_pods, storm, slow_rule, long_search, large_gang)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", default=list(cases), choices=cases)
     names = parser.parse_args().cases

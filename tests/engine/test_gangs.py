@@ -4,9 +4,10 @@ from collections import Counter
 import pytest
 
 from extender.engine.decision import Plan
-from extender.engine.gangs import plan_gang
+from extender.engine.gangs import SEARCHES_A_STEP, plan_gang, search_for_gang
 from extender.engine.preemption import best_candidate
 from extender.model.gang import GROUP_LABEL, MIN_MEMBERS, WITHIN
+from extender.model.node import parse_node
 from extender.model.pod import parse_pod
 from tests import builders as b
 
@@ -105,3 +106,24 @@ def test_equal_members_start_exactly_when_one_zone_can_seat_them(seed):
         assert len({int(node[1]) % 3 for node in nodes_in(plan).values()}) == 1
         assert len(plan.placements) == size
         assert all(victim.priority == 0 for victim in plan.victims)
+
+
+def test_a_long_search_for_victims_leaves_the_cluster_as_it_was_between_its_steps():
+    size = 3 * SEARCHES_A_STEP
+    objects = [b.node(f"n{i}") for i in range(size + 1)]
+    objects += [b.pod(f"low-{i}", 4, on=f"n{i}") for i in range(size + 1)]
+    engine = b.engine_of(*objects)
+    cluster = engine.cluster
+    members = [parse_pod(member(f"m{i}", size, cpu=4, priority=5)) for i in range(size)]
+    steps = search_for_gang(engine, members, {})
+    before = dict(cluster.pods)
+    assert (next(steps), cluster.pods) == (None, before)
+
+    # Another node takes the slot of one that the search has not reached.
+    late = SEARCHES_A_STEP + 5
+    cluster.set_pod(f"default/low-{late}", None)
+    cluster.set_node(f"n{late}", None)
+    cluster.set_node("newcomer", parse_node(b.node("newcomer")))
+    plan = [*steps][-1]
+    assert set(nodes_in(plan).values()) == {f"n{i}" for i in range(size + 1) if i != late}
+    assert len(plan.victims) == size

@@ -9,6 +9,7 @@ from extender.ledger import nominations
 from extender.model.gang import GROUP_LABEL, MIN_MEMBERS
 from extender.model.node import parse_node
 from extender.model.pod import parse_pod
+from extender.webhook.placer import Placer
 from tests import builders as b
 from tests.virtual_time import in_virtual_time
 from tests.webhook.support import LEAVING, Rig
@@ -318,3 +319,22 @@ async def test_in_advise_mode_a_pod_is_woken_once_victims_that_we_refused_would_
     rig.ledger.observe_node("a", parse_node(b.node("a")))
     await asyncio.sleep(3)
     assert rig.written("wake") == [("urgent",)]
+
+
+@pytest.mark.parametrize("is_overtaken", [False, True])
+@in_virtual_time
+async def test_a_gang_evicts_only_if_its_whole_plan_still_holds(is_overtaken, monkeypatch):
+    marks = {"labels": {GROUP_LABEL: "train"}, "meta": {"annotations": {MIN_MEMBERS: "2"}}}
+    members = [b.pod(f"m{i}", cpu=4, priority=5, **marks) for i in range(2)]
+    rig = full_cluster(*members)
+    search, searches = Placer.search_for_gang, []
+
+    def search_while_a_pod_is_bound(*args):
+        yield from search(*args)
+        searches.append(args)
+        if is_overtaken and len(searches) == 2:
+            rig.see(b.pod("bound-by-hand", cpu=1, on="a", priority=9))
+
+    monkeypatch.setattr(Placer, "search_for_gang", search_while_a_pod_is_bound)
+    await rig.filter(members[0])
+    assert sorted(rig.written("evict")) == ([] if is_overtaken else [("low",), ("mid",)])
