@@ -41,6 +41,8 @@ class Members:
 class Gangs:
     def __init__(self, tables: Mapping[str, Table[Any]]) -> None:
         self._tables = tables
+        self.has_every_group = True
+        """False for a snapshot that may have been saved without PodGroups."""
         self.placed = Members()
         self.succeeded = Members()
         self.pending = Members()

@@ -70,10 +70,13 @@ class SavedInputs:
         self._objects: dict[Watch, list[Json]] = {}
         self._values: dict[str, object] = {}
         self._has_accounts = False
+        self.has_our_records = False
+        """A snapshot from kubectl or from release 0.1.0 has none."""
 
     def learn(self, obj: Json) -> None:
         """Raises FieldError."""
         api_version, kind = text(obj, "apiVersion"), obj["kind"]
+        self.has_our_records |= api_version == API_VERSION
         if not self._has_accounts:
             self._has_accounts = _shows_that_accounts_were_saved(obj)
         if (api_version, kind) == (API_VERSION, WATCHED):

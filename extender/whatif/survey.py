@@ -73,6 +73,7 @@ async def _of_snapshot(path: Path, policy: Policy, inventory: Inventory | None) 
 
     watches_pods = any(watch.kind == "Pod" for watch in policy.watches)
     ledger = load_snapshot(path, learn, lambda pod: not (watches_pods or is_unready(pod)))
+    ledger.cluster.gangs.has_every_group = saved.has_our_records
     return Survey(ledger, await saved.supply_or_fetch(policy, ledger))
 
 

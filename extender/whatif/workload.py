@@ -8,6 +8,7 @@ from extender.cache.cluster import Cluster
 from extender.engine import builtin
 from extender.engine.policy import NamedPredicate, Policy
 from extender.model.fields import FieldError, Json
+from extender.model.gang import GROUP_KINDS, gang_of
 from extender.model.pod import Pod, PodSpec
 from extender.model.selector import NodeTerm, Requirement
 from extender.model.storage import Claim
@@ -125,6 +126,11 @@ def caveats(pod: Pod, cluster: Cluster, policy: Policy) -> Iterator[Caveat]:
         if name == AWAITING and rule.refuse(pod, cluster):
             text = "A rule reads its namespace or its owner, and that was not found."
             yield Caveat(text, Undermines.A_NO)
+    if (gang := gang_of(pod)) and gang.kind in GROUP_KINDS and not cluster.gangs.has_every_group:
+        is_missing = isinstance(cluster.gangs.terms(pod, gang), str)
+        if is_missing and not cluster.tables[gang.kind].records:
+            text = "The snapshot has no PodGroups, and may have been saved without them."
+            yield Caveat(f"{text} Take one with `extender snapshot`.", Undermines.A_NO)
     if pod.spec.claims_devices:
         yield Caveat("Its device claims are not evaluated.", Undermines.A_YES)
     for resource in served_by_device_classes(pod, cluster):

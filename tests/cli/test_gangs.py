@@ -4,7 +4,9 @@ import random
 
 import pytest
 
+from extender.feed.release import release_record
 from extender.model.gang import GROUP_LABEL, MIN_MEMBERS, WITHIN
+from extender.model.releases import DEFAULT_RELEASE
 from tests import builders as b
 from tests.cli.asking import ask, owned_by, running, workload
 
@@ -100,7 +102,10 @@ def test_a_pod_group_counts_from_a_snapshot_or_a_manifest(simulate, explain, api
     assert len(simulate([*racks(a1=3), *pods[:2]], [pods[2], group])["placed"]) == 3
     assert explain(racks(a1=3), [*pods, group], "y")["fits"] == ["a1"]
     kind = f"PodGroup.{api_version.partition('/')[0]}"
-    missing = explain([*racks(a1=3), *pods], (), "x")
+    assert explain([*racks(a1=3), *pods], (), "x")["status"] == 3
+    assert simulate(racks(a1=3), pods)["status"] == 3
+    missing = explain([release_record(DEFAULT_RELEASE), *racks(a1=3), *pods], (), "x")
+    assert missing["status"] == 1
     assert missing["cause"] == f'{kind} "g" not found'
     assert missing["advice"] == [f'create the {kind} "g" in namespace default']
 
