@@ -15,6 +15,7 @@ from extender.model.pod import Pod
 # All in seconds. The scheduler may yet bind a pod that we placed, and then writes the event itself.
 SCHEDULERS_CHANCE = 0.5
 GIVE_WAY_TO_BINDS_FOR = 5.0
+LULL = 0.05  # Within a burst, no Binding may be in flight for this long.
 STANDBY_PATIENCE = 10.0
 POLL = 0.1
 
@@ -97,9 +98,10 @@ class Announcer:
         )
 
     def _is_due(self, event: _Event) -> bool:
-        is_binding = self._context.writer.queued[Lane.BIND]
+        now, newest = self._context.clock(), next(reversed(self._events.values()))
+        is_binding = self._context.writer.queued[Lane.BIND] or now < newest.made + LULL
         wait = GIVE_WAY_TO_BINDS_FOR if is_binding else SCHEDULERS_CHANCE
-        return self._is_stopping or self._context.clock() >= event.made + wait
+        return self._is_stopping or now >= event.made + wait
 
     async def _repair(self, pod: Pod) -> None:
         context = self._context
