@@ -2,16 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 
 from extender.actions.backend import Failure
 from extender.actions.context import Context
 from extender.actions.writer import Lane, Turns
 from extender.cache.nodes import NodeState
+from extender.engine.nominees import nominations_lifted
 from extender.engine.verdict import Verdict
 from extender.kube.errors import ApiError, KubeError, Unreachable
 from extender.ledger.reservations import WRITE_TIMEOUT, Reservation, Stage
+from extender.model.frozen import FrozenMap
 from extender.model.pod import Pod
 from extender.rules.contract import RuleError
 
@@ -151,8 +153,7 @@ class Binder:
         # Annotations may hold the time, so they are made afresh too.
         if self._ledger.needs_checking(reservation) or reservation.placement.annotations:
             with context.cluster.supposing(removed=[pod]):
-                node = self._checked_node(pod, reservation.node)
-                annotations = context.engine.annotations(pod, node)
+                annotations = self._check_again(pod, reservation.node)
             self._ledger.revise(
                 reservation, reservation.placement._replace(annotations=annotations)
             )
@@ -160,6 +161,16 @@ class Binder:
             await context.backend.bind(
                 reservation.placement, send_by=send_by, timeout=WRITE_TIMEOUT
             )
+
+    def _check_again(self, pod: Pod, node: str) -> FrozenMap[str]:
+        """Gives the annotations for a reserved pod, or raises Failure if it no longer fits."""
+        cluster, engine = self._context.cluster, self._context.engine
+        with suppress(Failure):
+            return engine.annotations(pod, self._checked_node(pod, node))
+        # A later nominee chose its victims with this pod in place. While they are still there,
+        # the node only looks too full.
+        with nominations_lifted(cluster, list(cluster.nominees.values())):
+            return engine.annotations(pod, self._checked_node(pod, node))
 
     async def _recover(self, reservation: Reservation, error: KubeError) -> None:
         now = self._context.clock()

@@ -1,13 +1,13 @@
 """One attempt to seat a gang's members, each as if the earlier ones were placed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import islice
 
-from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet
 from extender.engine.decision import Placement, Plan, Preemption
 from extender.engine.gang_room import shape_of
+from extender.engine.nominees import nominations_lifted
 from extender.engine.pipeline import Engine
 from extender.engine.preemption import search
 from extender.engine.verdict import Verdict
@@ -15,16 +15,6 @@ from extender.model.pod import Pod
 
 # Each member searches for its own victims, so each search weighs few nodes.
 NODES_A_SEARCH = 16
-
-
-@contextmanager
-def nominations_lifted(cluster: Cluster, members: Sequence[Pod]) -> Iterator[None]:
-    """Room that is held for one member must not keep out another."""
-    lifted = {m.uid: cluster.nominees.pop(m.uid) for m in members if m.uid in cluster.nominees}
-    try:
-        yield
-    finally:
-        cluster.nominees.update(lifted)
 
 
 class Draft:
@@ -55,6 +45,7 @@ class Draft:
         cluster, before = self._cluster, len(self._placements)
         placed = [placement.placed for placement in self._placements]
         with ExitStack() as supposed:
+            # Room that is held for one member must not keep out another.
             supposed.enter_context(nominations_lifted(cluster, self._members))
             supposed.enter_context(cluster.supposing(removed=self._victims, added=placed))
             for member, decision in islice(self._decisions, at_most):

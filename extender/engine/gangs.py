@@ -7,8 +7,9 @@ from functools import partial
 from extender.cache.cluster import Cluster
 from extender.cache.nodeset import NodeSet
 from extender.engine.decision import Plan, Refusal
-from extender.engine.gang_draft import Draft, nominations_lifted
+from extender.engine.gang_draft import Draft
 from extender.engine.gang_room import Room
+from extender.engine.nominees import nominations_lifted
 from extender.engine.pipeline import Engine
 from extender.engine.verdict import Rejection, Verdict
 from extender.model.gang import Gang, Terms, gang_of

@@ -1,8 +1,9 @@
 """Whether room that is held for pods can still be of use to them."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
+from extender.cache.cluster import Cluster
 from extender.engine.pipeline import Engine
 from extender.engine.victims import evictable
 from extender.model.pod import Pod
@@ -32,3 +33,13 @@ def fit_in_turn(engine: Engine, nominees: Sequence[Pod], removed: Sequence[Pod])
                 return False
             landed.enter_context(cluster.supposing(added=[nominee]))
     return True
+
+
+@contextmanager
+def nominations_lifted(cluster: Cluster, pods: Sequence[Pod]) -> Iterator[None]:
+    """For the length of a block, no room is held for these pods."""
+    lifted = {p.uid: cluster.nominees.pop(p.uid) for p in pods if p.uid in cluster.nominees}
+    try:
+        yield
+    finally:
+        cluster.nominees.update(lifted)

@@ -171,7 +171,8 @@ class Ledger:
         """End the holds whose time is up. Return the pinned ones whose pods are due to be read."""
         to_read = []
         for reservation in list(self.reservations.values()):
-            if reservation.stage is Stage.PROVISIONING:
+            # A pod that our watch never shows was deleted before this process started.
+            if reservation.stage is Stage.PROVISIONING and reservation.pod.uid in self.pending:
                 follow_provisioning(reservation, self.cluster, now)
             if reservation.deadline > now:
                 continue

@@ -188,7 +188,8 @@ class Nominations:
         for nomination in self:
             staying = self.staying(nomination) if nomination.phase is not Phase.TURN else []
             are_leaving = bool(staying) and all(victim.terminating for victim in staying)
-            if nomination.deadline is None or are_leaving:
+            is_wanted = any(uid in self._pending for uid in nomination.nominees)
+            if nomination.deadline is None or (are_leaving and is_wanted):
                 nomination.deadline = max(nomination.deadline or 0, now + PATIENCE)
             elif now >= nomination.deadline:
                 self.end(nomination, now)

@@ -129,7 +129,9 @@ class Filtering:
             return None
         is_offered = offer.nodes & self._ledger.cluster.nodes.bit(held.node)
         is_victim = self._ledger.nominations.is_victim(pod.uid)
-        return held if is_offered and not held.node_disturbed and not is_victim else None
+        # A gang's member has nowhere better to go, and its bind checks the node again.
+        is_in_doubt = held.node_disturbed and not held.in_gang
+        return held if is_offered and not is_in_doubt and not is_victim else None
 
     def _place(self, pod: Pod, offer: Offer) -> Reservation | Refusal:
         self._start_afresh(pod)

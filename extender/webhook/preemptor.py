@@ -10,8 +10,7 @@ from extender.actions.context import Context
 from extender.actions.evictor import Evictor
 from extender.cache.nodeset import NodeSet, union, without
 from extender.engine.decision import Plan
-from extender.engine.gang_draft import nominations_lifted
-from extender.engine.nominees import fit_in_turn
+from extender.engine.nominees import fit_in_turn, nominations_lifted
 from extender.engine.preemption import search
 from extender.engine.victims import preempt_on
 from extender.kube.errors import KubeError

@@ -50,7 +50,11 @@ class KubeScheduler:
     def _observe(self, obj, deleted):
         before = self._view.by_kind[type(obj)].get(obj.name)
         self._view.apply(obj, deleted)
-        if not isinstance(obj, Pod) or (deleted and obj.node):
+        if (
+            not isinstance(obj, Pod)
+            or (deleted and obj.node)
+            or self._frees_its_own(obj, before, deleted)
+        ):
             self._moves += 1
             for name in self._due:
                 self._retry(name)
@@ -66,6 +70,13 @@ class KubeScheduler:
         elif before and before.annotations != obj.annotations:
             self._moves += obj.uid in self.attempts
             self._retry(obj.name)
+
+    def _frees_its_own(self, pod, before, deleted):
+        """Room that only its own filters had counted, for a nominated or an assumed pod."""
+        if self._mode is not Mode.ADVISE or not before or before.node:
+            return False
+        held = self.attempts.get(pod.uid, before).node or before.nominated
+        return bool(held) and (deleted or held != (pod.node or pod.nominated))
 
     def _retry(self, name):
         if self._due.get(name) == inf:

@@ -154,7 +154,10 @@ class Referee:
             nomination = replica.ledger.nominations.of(nominee.uid)
             is_reserved = nominee.uid in replica.ledger.reservations
             if not pod or pod.node:
-                yield nomination, f"for the nominee {nominee.name}, now gone", SHOWN_WITHIN
+                ledger = replica.ledger
+                was_seen = nominee.uid in ledger.pending or nominee.uid in ledger.departed
+                allowance = SHOWN_WITHIN if was_seen else TIMED_OUT_WITHIN
+                yield nomination, f"for the nominee {nominee.name}, now gone", allowance
             elif not is_reserved and not (node and api.allows(pod, node) and pod.cpu <= node.cpu):
                 yield nomination, f"where {pod.name} can never go", SHOWN_WITHIN + LONGEST_LAG
 
@@ -185,7 +188,12 @@ class Referee:
             yield f"{pod.name} has {events} Scheduled events"
 
     def _prospect(self, pod):
-        api, bound = self._api, self._api.bound()
+        api, ledger = self._api, self._story.replicas[self._story.leader].ledger
+        turns = [each for each in ledger.nominations if each.phase is Phase.TURN]
+        nominees = [
+            p for turn in turns if pod.uid not in turn.nominees for p in turn.nominees.values()
+        ]
+        bound = api.bound() + [_as_held(p) for p in nominees if p.priority >= pod.priority]
         staying = [other for other in bound if other.priority >= pod.priority]
         if pod.gang:
             fits, could_preempt = self._gang_fits(pod, bound), self._gang_fits(pod, staying)
@@ -223,15 +231,11 @@ def _holds_against(pod, ledger):
     """The room that the extender is right to count as taken, though no pod is bound there."""
     nominees = [n for n in ledger.cluster.nominees.values() if n.priority >= pod.priority]
     held = [*nominees, *(r.placement.placed for r in ledger.reservations.values())]
-    return [
-        Pod(
-            p.name,
-            p.uid,
-            cpu=p.requests["cpu"] // 1000,
-            created=0,
-            node=p.node_name,
-            loner="app" in p.labels,
-            licensed="licence" in p.labels,
-        )
-        for p in held
-    ]
+    return list(map(_as_held, held))
+
+
+def _as_held(pod):
+    """One of the extender's pods, in the simulation's terms."""
+    cpu, labels = pod.requests["cpu"] // 1000, pod.labels
+    marks = {"loner": "app" in labels, "licensed": "licence" in labels}
+    return Pod(pod.name, pod.uid, cpu, 0, pod.priority, node=pod.node_name, **marks)

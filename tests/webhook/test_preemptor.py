@@ -338,3 +338,14 @@ async def test_a_gang_evicts_only_if_its_whole_plan_still_holds(is_overtaken, mo
     monkeypatch.setattr(Placer, "search_for_gang", search_while_a_pod_is_bound)
     await rig.filter(members[0])
     assert sorted(rig.written("evict")) == ([] if is_overtaken else [("low",), ("mid",)])
+
+
+@in_virtual_time
+async def test_a_reserved_pod_that_is_no_victim_is_bound_while_the_victims_leave():
+    urgent, spared = b.pod("urgent", cpu=3, priority=100), b.pod("spared", cpu=1, priority=5)
+    rig = Rig(b.node("a"), b.pod("low", cpu=3, on="a"), urgent, spared)
+    await rig.filter(spared)
+    await rig.filter(urgent)
+    rig.ledger.observe_outside_change()
+    await rig.bind("spared", "a")
+    assert (rig.written("evict"), rig.written("bind")) == ([("low",)], [("spared", "a")])

@@ -54,7 +54,8 @@ async def test_an_unclaimed_reservation_expires(spec, seconds):
     claims = [b.claim("bound", "v"), b.volume("v"), b.claim("waiting", storage_class="late")]
     claims.append(tied_to("a"))
     rig = Rig(b.node("a"), b.storage_class("late"), *claims)
-    await rig.filter(b.pod("web", **spec))
+    rig.see(web := b.pod("web", **spec))
+    await rig.filter(web)
     await asyncio.sleep(seconds - 1)
     assert list(rig.ledger.cluster.pods) == ["default/web"]
     await asyncio.sleep(2)
@@ -158,7 +159,8 @@ async def test_a_pod_bound_and_deleted_while_the_watch_was_away_is_released():
 @in_virtual_time
 async def test_a_hold_ends_as_soon_as_the_provisioner_gives_up(mode):
     rig = Rig(b.node("a"), b.storage_class("late"), tied_to("a"), predicates=["PodFitsResources"])
-    await rig.filter(b.pod("db", volumes=b.mounts("provisioning")), mode)
+    rig.see(db := b.pod("db", volumes=b.mounts("provisioning")))
+    await rig.filter(db, mode)
     await asyncio.sleep(100)
     assert rig.held() == {"db": "a"}
     stores_for(rig.ledger)["PersistentVolumeClaim"].put(tied_to(""))
@@ -197,3 +199,14 @@ async def test_a_throttled_bind_is_retried_only_while_the_scheduler_waits():
     with pytest.raises(Failure, match="slow down"):
         await rig.bind("web", "a")
     assert len(rig.backend.tries) == 3
+
+
+@in_virtual_time
+async def test_no_room_is_held_for_long_for_a_pod_that_our_watch_never_shows():
+    claim = b.claim("data", storage_class="fast")
+    claim["metadata"]["annotations"]["volume.kubernetes.io/selected-node"] = "a"
+    rig = Rig(b.node("a"), b.storage_class("fast", "csi.test"), claim)
+    await rig.filter(b.pod("deleted", volumes=b.mounts("data")))
+    assert rig.held() == {"deleted": "a"}
+    await asyncio.sleep(31)
+    assert rig.held() == {}
