@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import structlog
@@ -16,6 +17,7 @@ from extender.model.gang import gang_of
 from extender.model.pod import Pod
 
 REPUBLISH_AFTER = 5.0
+ROUNDS_FOR_A_GANG = 8  # Each lasts through the writer's retries: about half a minute in all.
 
 log = structlog.get_logger()
 
@@ -61,9 +63,7 @@ class Evictor:
         if all(published) and self._is_wanted(nomination):
             context.metrics.preemptions.labels(Mode.DECIDE).inc()
             context.history.preempting(nominees[0], victims)
-            broken: set[object] = set()
-            evictions = (self._evict(v, nominees[0], nomination, why, broken) for v in victims)
-            gone = await asyncio.gather(*evictions)
+            gone = await self._evict_all(victims, nominees[0], nomination, why)
         else:
             gone = [False] * len(victims)
         if not self._nominations.is_current(nomination):
@@ -75,6 +75,21 @@ class Evictor:
             self._nominations.advance(nomination, Phase.WAITING)
         else:
             self._nominations.end(nomination, context.clock())
+
+    async def _evict_all(
+        self, victims: Sequence[Pod], preemptor: Pod, nomination: Nomination, why: Mapping[str, Any]
+    ) -> list[bool]:
+        """Whether each is leaving. Once a gang has lost a member, the rest are tried again."""
+        broken: set[object] = set()
+        gone: set[str] = set()
+        left = victims
+        for _ in range(ROUNDS_FOR_A_GANG):
+            evictions = (self._evict(each, preemptor, nomination, why, broken) for each in left)
+            outcomes = await asyncio.gather(*evictions)
+            gone |= {victim.uid for victim in compress(left, outcomes)}
+            halved = {gang_of(victim) for victim in victims if victim.uid in gone} - {None}
+            left = [each for each in left if each.uid not in gone and gang_of(each) in halved]
+        return [victim.uid in gone for victim in victims]
 
     async def _evict(
         self,

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from dataclasses import replace
 
+from extender.actions.api_backend import WAKE_ANNOTATION
 from extender.kube.errors import ApiError, Unreachable
 from tests.simulation.objects import KIND_NAMES, TrueState
 
@@ -125,6 +126,8 @@ class Client:
             pod = self._pod(name, uid)
             self._on_write("patch", pod)
             notes = pod.annotations | patch["metadata"]["annotations"]
+            if WAKE_ANNOTATION in patch["metadata"]["annotations"]:
+                notes[WAKE_ANNOTATION] = str(self._api.loop.time())  # Not the real clock's time.
             changes = {"annotations": {key: text for key, text in notes.items() if text}}
             if "nominatedNodeName" in patch["status"]:
                 changes["nominated"] = patch["status"]["nominatedNodeName"] or ""

@@ -349,3 +349,15 @@ async def test_a_reserved_pod_that_is_no_victim_is_bound_while_the_victims_leave
     rig.ledger.observe_outside_change()
     await rig.bind("spared", "a")
     assert (rig.written("evict"), rig.written("bind")) == ([("low",)], [("spared", "a")])
+
+
+@in_virtual_time
+async def test_a_gang_that_has_lost_a_member_is_evicted_whole_through_an_outage():
+    marks = {"labels": {GROUP_LABEL: "train"}, "meta": {"annotations": {MIN_MEMBERS: "2"}}}
+    rig = Rig(b.node("a"), *(b.pod(f"m{i}", cpu=2, on="a", **marks) for i in range(2)), URGENT)
+    rig.backend.faults["evict", "m1"] = ApiError(500, "broken")
+    await rig.filter(URGENT)
+    await asyncio.sleep(20)
+    rig.backend.faults.clear()
+    await asyncio.sleep(3)
+    assert rig.written("evict") == [("m0",), ("m1",)]
