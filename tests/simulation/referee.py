@@ -236,6 +236,6 @@ def _holds_against(pod, ledger):
 
 def _as_held(pod):
     """One of the extender's pods, in the simulation's terms."""
-    cpu, labels = pod.requests["cpu"] // 1000, pod.labels
+    cpu, labels = pod.requests.get("cpu", 0) // 1000, pod.labels
     marks = {"loner": "app" in labels, "licensed": "licence" in labels}
     return Pod(pod.name, pod.uid, cpu, 0, pod.priority, node=pod.node_name, **marks)

@@ -25,6 +25,8 @@ async def play(seed, log=lambda line: None):
         story.referee.check_step()
     story.weather.clear()
     if story.dice.random() < 0.2:  # Last, since any later change would make the scheduler retry.
+        for _ in range(story.api.seats + 1):
+            story.create_pod(cpu=0, licensed=True, loner=False, priority=0)
         await asyncio.sleep(10)
         story.restart_with_one_more_seat()
     for _ in range(SETTLE_WITHIN):

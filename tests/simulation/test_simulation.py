@@ -67,10 +67,10 @@ SAFEGUARDS = {
     ),
     "following provisioning": take_out(
         "whose attempt is over|is reserved",
-        163,
+        217,
         (ledger, "follow_provisioning", wait_as_long_as_the_scheduler),
     ),
-    "taking over refused pods": take_out("stranded", 81, (Waiters, "inherit", do_nothing)),
+    "taking over refused pods": take_out("stranded", 14, (Waiters, "inherit", do_nothing)),
     "holding room for a bind in doubt": take_out(
         "overbooks", 139, (Binder, "_recover", release_at_any_error)
     ),
