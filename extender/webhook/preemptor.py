@@ -8,7 +8,7 @@ import structlog
 
 from extender.actions.context import Context
 from extender.actions.evictor import Evictor
-from extender.cache.nodeset import NodeSet, union, without
+from extender.cache.nodeset import NodeSet, union
 from extender.engine.decision import Plan
 from extender.engine.nominees import fit_in_turn, nominations_lifted
 from extender.engine.preemption import search
@@ -190,18 +190,27 @@ class Preemptor:
         if not pod.asks_the_same_as(choice.pod):
             return None
         nodes = self._waiters.nodes_for(pod.uid)
-        # The scheduler may have left out a new node only because it had not seen it yet.
-        new_nodes = union(map(context.cluster.nodes.bit, context.ledger.new_nodes))
-        if without(new_nodes, nodes) and self._placer.could_place(pod, nodes | new_nodes):
+        if self._may_fit_after_all(pod, nodes):
             return None
         if gang_of(pod):
             plan = await self._search_for_gang(pod, nodes, rest=0)
             return plan and self._as_things_stand(plan, pod)
         node = context.cluster.nodes.get(choice.plan.placements[0].node)
-        if not node or context.engine_for_offered(pod).fits(pod, nodes):
-            return None
-        preemption = preempt_on(context.engine, pod, node)
-        return preemption and Plan.of(preemption)
+        preemption = node and preempt_on(context.engine, pod, node)
+        return Plan.of(preemption) if preemption else None
+
+    def _may_fit_after_all(self, pod: Pod, nodes: NodeSet) -> bool:
+        """Whether it fits, leaving aside what the scheduler and our watch do not both know yet."""
+        ledger, cluster = self._context.ledger, self._context.cluster
+        # The scheduler may have left out a new node only because it had not seen it.
+        nodes |= union(map(cluster.nodes.bit, ledger.new_nodes))
+        # A pod that our watch has not shown may have replaced one whose deletion it has not either.
+        held = [*(each.pod for each in ledger.reservations.values()), *cluster.nominees.values()]
+        unseen = [other for other in held if other.uid not in ledger.pending]
+        with cluster.supposing(removed=unseen), nominations_lifted(cluster, unseen):
+            if gang_of(pod):
+                return isinstance(self._placer.plan_gang(pod, nodes), Plan)
+            return self._context.engine_for_offered(pod).fits(pod, nodes)
 
     def _as_things_stand(self, plan: Plan, member: Pod) -> Plan | None:
         """A gang's plan was made in steps, so it is checked whole before anyone is evicted."""
@@ -209,7 +218,7 @@ class Preemptor:
         victims = [cluster.pods[each.uid] for each in plan.victims if each.uid in cluster.pods]
         if not victims or not self._are_all_waiting(plan):
             return None
-        if isinstance(self._placer.plan_gang(member, nodes), Plan):
+        if self._may_fit_after_all(member, nodes):
             return None
         seated = [placement.placed for placement in plan.placements]
         with nominations_lifted(cluster, seated):

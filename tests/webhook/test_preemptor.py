@@ -55,7 +55,8 @@ async def test_a_higher_priority_may_take_the_room_and_the_pod_then_preempts_afr
     rig = full_cluster()
     await rig.filter(URGENT)
     rig.ledger.remove_pod("default/low")
-    assert (await rig.filter(b.pod("top", cpu=4, priority=101))).names == ["a"]
+    rig.see(top := b.pod("top", cpu=4, priority=101))
+    assert (await rig.filter(top)).names == ["a"]
     await rig.filter(nominated_to("a"), names=["a"])
     await rig.filter(nominated_to("a"))
     assert rig.written("evict") == [("low",), ("mid",)]
@@ -102,7 +103,7 @@ async def test_nothing_is_evicted_for_policy_never_or_while_a_node_is_unknown():
 @in_virtual_time
 async def test_a_victim_that_is_only_reserved_is_not_bound_afterwards():
     rig = Rig(b.node("a"), b.node("b"), URGENT)
-    low = b.pod("low", cpu=4)
+    rig.see(low := b.pod("low", cpu=4))
     await asyncio.sleep(10)  # Until the node that is never offered is no longer new.
     await rig.filter(low, names=["a"])
     await rig.filter(URGENT, names=["a"])
@@ -361,3 +362,16 @@ async def test_a_gang_that_has_lost_a_member_is_evicted_whole_through_an_outage(
     rig.backend.faults.clear()
     await asyncio.sleep(3)
     assert rig.written("evict") == [("m0",), ("m1",)]
+
+
+@in_virtual_time
+async def test_nobody_is_evicted_for_room_that_went_to_a_pod_which_our_watch_has_not_shown():
+    rig = full_cluster(b.node("c"))
+    replacement = b.pod("replacement", cpu=4, priority=100)
+    assert (await rig.filter(replacement)).names == ["c"]
+    await rig.filter(URGENT)
+    assert rig.written("evict") == []
+
+    rig.see(replacement)  # Had it replaced a pod, the watch would have shown that one's end first.
+    await rig.filter(URGENT)
+    assert rig.written("evict") == [("low",)]
