@@ -108,11 +108,12 @@ class Binder:
             raise Failure(reason)
 
     async def _write(self, reservation: Reservation, send_by: float, *, ahead: bool) -> None:
-        context, ledger = self._context, self._ledger
+        # A read may move the reservation, to the node where someone else has bound the pod.
+        context, ledger, node = self._context, self._ledger, reservation.node
         ledger.advance(reservation, Stage.WRITING, context.clock())
         is_annotated = bool(reservation.placement.annotations)
         try:
-            async with self._turn_at(reservation.node, send_by) if is_annotated else nullcontext():
+            async with self._turn_at(node, send_by) if is_annotated else nullcontext():
                 send = partial(self._send, reservation, send_by)
                 await context.writer.write(Lane.BIND, send, send_by)
             ledger.advance(reservation, Stage.WRITTEN, context.clock())
@@ -122,7 +123,7 @@ class Binder:
             raise
         except KubeError as error:
             await self._recover(reservation, error)
-            if self._bound_to(reservation.pod) != reservation.node:
+            if self._bound_to(reservation.pod) != node:
                 raise
         finally:
             if reservation.stage is Stage.WRITING:  # Interrupted: it must not stay pinned for good.

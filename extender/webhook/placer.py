@@ -50,6 +50,12 @@ class Placer:
         plan = self._plan_unless_resting(pod, gang, nodes)
         return isinstance(plan, Plan) and any(p.pod.uid == pod.uid for p in plan.placements)
 
+    def has_another_reason(self, pod: Pod, nodes: NodeSet, message: str) -> bool:
+        """Whether its gang now waits for something that the message does not say."""
+        gang = gang_of(pod)
+        plan = self._plan_unless_resting(pod, gang, nodes) if gang else None
+        return isinstance(plan, str) and plan not in message
+
     def complete_split_gangs(self, scheduler_name: str) -> None:
         """After a restart nothing holds the room of a gang's unbound members. They go first."""
         for gang in self._gangs.pending.by_gang.keys() & self._gangs.placed.by_gang.keys():

@@ -122,6 +122,8 @@ class Waker:
                 fits = not has_our_marks(pod) and context.engine.fits(pod, nodes)
             elif waiter.inherited and gang_of(pod) and needs_scheduler(pod, context.cluster):
                 fits = True  # Its gang needs the scheduler to tell us which nodes would do.
+            elif waiter.by_filter and self._placer.has_another_reason(pod, nodes, waiter.message):
+                return Prospect.YES  # So that it says why it waits, now that the others have come.
             else:
                 fits = self._placer.could_place(pod, nodes)
             if waiter.mode is Mode.ADVISE and not fits:

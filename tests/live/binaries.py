@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # Each package gets a prefix of its own, so versions that share an etcd fetch it once.
@@ -50,7 +51,8 @@ def _installed(package):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
             shutil.rmtree(prefix, ignore_errors=True)
-            asyncio.run(_fetch(package, prefix, cache))
+            with ThreadPoolExecutor(1) as thread:  # The caller may have an event loop running.
+                thread.submit(asyncio.run, _fetch(package, prefix, cache)).result()
             complete.touch()
     return prefix
 

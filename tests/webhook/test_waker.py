@@ -5,6 +5,7 @@ import pytest
 from extender.actions.backend import Failure
 from extender.actions.callers import Mode
 from extender.kube.errors import ApiError
+from extender.model.gang import GROUP_LABEL, MIN_MEMBERS
 from extender.model.node import parse_node
 from extender.webhook import waker
 from tests import builders as b
@@ -122,3 +123,16 @@ async def test_pods_that_are_bound_gone_or_never_seen_are_forgotten():
     rig.ledger.remove_pod("default/gone")
     assert await woken(rig, 70) == []
     assert rig.scheduler.waiters.by_uid == {}
+
+
+@in_virtual_time
+async def test_an_early_member_is_woken_once_to_say_why_its_complete_gang_waits():
+    marks = {"labels": {GROUP_LABEL: "train"}, "meta": {"annotations": {MIN_MEMBERS: "2"}}}
+    early, late = (b.pod(name, cpu=4, **marks) for name in ("early", "late"))
+    rig = Rig(b.node("a"), early)
+    assert "fewer than 2 members" in (await rig.filter(early)).failed["a"]
+    rig.see(late)
+    await asyncio.sleep(3)
+    assert "no room for 2 members" in (await rig.filter(early)).failed["a"]
+    await asyncio.sleep(60)
+    assert rig.written("wake") == [("early",)]
