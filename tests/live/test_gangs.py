@@ -8,6 +8,7 @@ import pytest
 
 from extender.model.gang import GROUP_LABEL, MIN_MEMBERS, WITHIN
 from tests import builders as b
+from tests.live.custom_kinds import custom_kind
 from tests.live.extender import metric, node_of, placements, refusal, scheduling
 from tests.live.process import wait_for
 
@@ -141,41 +142,16 @@ def test_a_gang_preempts_as_one_plan_and_is_evicted_whole(plane):
     ],
 )
 def test_a_pod_group_is_picked_up_once_its_kind_is_installed(plane, api_version, marks):
-    group, version = api_version.split("/")
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    name, groups = f"podgroups.{group}", f"/apis/{api_version}/namespaces/default/podgroups"
-    definition = b.thing(
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-        name,
-        meta={"annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}},
-        spec={
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": "PodGroup", "plural": "podgroups"},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-        },
-    )
-
-    def conditions():
-        return plane.get(definition["kind"], name)["status"]["conditions"] or []
-
     plane.create(machine("n"))
     with scheduling(plane, "decide"):
         plane.create(job("first", 2, **marks))
-        waits(plane, "first", 2, f'PodGroup.{group} "group" not found')
-        plane.create(definition)
-        try:
-            wait_for(lambda: any(each["type"] == "Established" for each in conditions()))
-            plane.request(
-                "POST", groups, b.thing(api_version, "PodGroup", "group", spec={"minMember": 3})
-            )
+        waits(plane, "first", 2, f'PodGroup.{api_version.partition("/")[0]} "group" not found')
+        with custom_kind(plane, api_version, "PodGroup", "podgroups", "Namespaced") as groups:
+            group = b.thing(api_version, "PodGroup", "group", spec={"minMember": 3})
+            plane.request("POST", groups, group)
             plane.create(job("second", 1, gpus=2, **marks))  # A member of another shape.
             started(plane, "first", 2)
             started(plane, "second", 1)
-        finally:
-            plane.delete(definition["kind"], name)
-            wait_for(lambda: not plane.get(definition["kind"], name))
 
 
 def test_a_failed_binding_leaves_the_gang_whole(plane, proxy):
