@@ -15,7 +15,7 @@ from extender.model.pod import Pod
 # All in seconds. The scheduler may yet bind a pod that we placed, and then writes the event itself.
 SCHEDULERS_CHANCE = 0.5
 GIVE_WAY_TO_BINDS_FOR = 5.0
-LULL = 0.05  # Within a burst, no Binding may be in flight for this long.
+LULL = 0.05  # A pause between Bindings that is shorter than this does not end a burst.
 STANDBY_PATIENCE = 10.0
 POLL = 0.1
 

@@ -89,6 +89,8 @@ class Evictor:
             gone |= {victim.uid for victim in compress(left, outcomes)}
             halved = {gang_of(victim) for victim in victims if victim.uid in gone} - {None}
             left = [each for each in left if each.uid not in gone and gang_of(each) in halved]
+            if not left:
+                break
         return [victim.uid in gone for victim in victims]
 
     async def _evict(

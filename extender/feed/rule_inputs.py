@@ -78,7 +78,9 @@ class SavedInputs:
         api_version, kind = text(obj, "apiVersion"), obj["kind"]
         self.has_our_records |= api_version == API_VERSION
         if not self._has_accounts:
-            self._has_accounts = _shows_that_accounts_were_saved(obj)
+            # Release 0.1.0 left them out of its snapshots.
+            names_one = kind == "Pod" and "serviceAccountName" in section(obj, "spec")
+            self._has_accounts = names_one or self.has_our_records
         if (api_version, kind) == (API_VERSION, WATCHED):
             watch = Watch(nested(obj, "of", text, "apiVersion"), nested(obj, "of", text, "kind"))
             self._objects[watch] = list(each(obj, "objects", _named))
@@ -138,13 +140,6 @@ def _record(kind: str, name: str, **fields: object) -> Json:
 def _is_whole(obj: Json) -> bool:
     """Our own snapshots trim the built-in kinds, of the resourceVersion among other fields."""
     return obj["kind"] not in KINDS or "resourceVersion" in section(obj, "metadata")
-
-
-def _shows_that_accounts_were_saved(obj: Json) -> bool:
-    """Release 0.1.0 left them out of its snapshots, which also have no records of our own kinds."""
-    if obj["kind"] == "Pod":
-        return "serviceAccountName" in section(obj, "spec")
-    return obj.get("apiVersion") == API_VERSION
 
 
 def _named(obj: Json) -> Json:

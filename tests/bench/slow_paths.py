@@ -7,13 +7,12 @@ import time
 from contextlib import contextmanager
 from functools import partial
 
-import orjson
-
 from extender.model.gang import GROUP_LABEL, MIN_MEMBERS
 from tests import builders as b
 from tests.bench.arrivals import lone_pods
 from tests.bench.contenders import cpu_seconds, running, total, wait_until_idle
 from tests.bench.timeline import TIMED, timeline_of
+from tests.cli.asking import save
 from tests.live.control_plane import ControlPlane
 from tests.live.extender import Extender, metric
 from tests.live.process import wait_for
@@ -123,7 +122,7 @@ def long_search(plane):
     for name in names:
         items += [b.pod(f"{name}-{i}", on=name, labels={"app": "batch"}) for i in range(99)]
         items += [b.pod(f"{name}-db", on=name, priority=10, labels=db)]
-    snapshot = saved(plane, items)
+    snapshot = save(plane.directory / "full.json", items)
     (plugin := plane.directory / "counting.py").write_text(COUNTING_RULE)
     for title, options in (("built-in rules", []), ("a user's rule too", ["--plugin", plugin])):
         with Extender(plane.directory, "--snapshot", snapshot, *options) as extender:
@@ -139,7 +138,8 @@ def large_gang(plane):
     for size in (100, 1000):
         marks = {"labels": {GROUP_LABEL: "g"}, "meta": {"annotations": {MIN_MEMBERS: str(size)}}}
         members = [b.pod(f"m{i}", 8, extra={gpu: 8}, priority=1, **marks) for i in range(size)]
-        with Extender(plane.directory, "--snapshot", saved(plane, items + members)) as extender:
+        snapshot = save(plane.directory / "gang.json", items + members)
+        with Extender(plane.directory, "--snapshot", snapshot) as extender:
             figures = timed_beside_probes(extender, partial(evict_for, extender, members[0], names))
         print(f"A gang of {size} with four victims for each, to the first eviction: {figures}")
 
@@ -147,12 +147,6 @@ def large_gang(plane):
 def evict_for(extender, member, names):
     extender.filter(member, names, "/decide")
     wait_for(lambda: metric(extender, "extender_evictions_total"), interval=0.05)
-
-
-def saved(plane, items):
-    snapshot = plane.directory / "snapshot.json"
-    snapshot.write_bytes(orjson.dumps({"kind": "List", "items": items}))
-    return snapshot
 
 
 def timed_beside_probes(extender, work):
